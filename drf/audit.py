@@ -1,0 +1,88 @@
+"""The audit job: which buildings of a map the imagery confirms, which it does not show, and which the map lacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from .choices import STATUSES
+from .detect import Detection
+from .errors import DrfError
+from .evidence import Evidence, Probes, best_shift, gathered, shifts
+from .ground import Shapes
+from .parallel import ALL_CORES, Workers
+from .polygons import affine, polygon_parts, repaired, without
+from .progress import SILENT, Progress
+from .tables import Table
+
+CONFIRMED, UNMAPPED, NOT_SEEN = STATUSES
+#: In metres: the largest offset of the map as a whole, and the play that one building has on top.
+OFFSET_M, PLAY_M = 10.0, 1.0
+#: The mean probability from which a mapped building counts as seen.
+SEEN = 0.3
+#: A found building with less than this share on the map is unmapped as a whole.
+MAPPED_SHARE = 0.2
+#: Of a found building that is partly mapped, a rest counts if it is this large and this wide.
+REST_M2, REST_WIDTH_M = 35.0, 4.0
+
+
+@dataclass(frozen=True)
+class Audit:
+    #: In the raster's CRS, by status and then by confidence in that status.
+    table: Table
+    #: How far the imagery lies from the map.
+    offset_m: float
+
+
+def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """Found ground that is not on the map, in cells, with its confidence."""
+    found = evidence.in_cells(Shapes(evidence.found.geometries, evidence.plan.crs))
+    confidence, rests = evidence.found.columns["confidence"], found.copy()
+    for rows in progress.slices(len(found), 5000):
+        rests[rows] = without(found[rows], mapped)
+    whole = shapely.area(rests) > (1 - MAPPED_SHARE) * shapely.area(found)
+    least, radius = REST_M2 / evidence.metres**2, REST_WIDTH_M / evidence.metres / 2
+    partly = np.flatnonzero(~whole & (shapely.area(rests) >= least))
+    # Shrinking and growing again removes the fringes that eaves and lean leave around a mapped building.
+    cores, owners = polygon_parts(shapely.buffer(rests[partly], -radius, join_style="mitre"))
+    grown = shapely.intersection(shapely.buffer(cores, radius, join_style="mitre"), rests[partly[owners]])
+    parts, index = polygon_parts(grown)
+    large = shapely.area(parts) >= least
+    parts, parents = parts[large], partly[owners[index[large]]]
+    probes = Probes.inside(parts)
+    sureness = confidence[parents] * probes.means(np.nan_to_num(evidence.chance(probes.points))) ** 2
+    return np.append(found[whole], parts), np.append(confidence[whole], sureness)
+
+
+def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress: Progress) -> Audit:
+    cells = evidence.in_cells(the_map)
+    near = np.flatnonzero(shapely.intersects(cells, shapely.box(0, 0, *evidence.plan.shape[::-1])))
+    if not len(near) and not shapely.is_empty(cells).all():
+        progress.warn(f"No polygon of {the_map.name} lies on the ground examined. Check its CRS.")
+    probes = Probes.inside(cells[near])
+    shift = best_shift(evidence, probes, OFFSET_M)
+    covered = probes.means(np.isnan(evidence.chance(probes.points + shift))) < 0.5
+    seen = np.zeros(len(near))
+    for step in shifts(round(PLAY_M / evidence.metres)):
+        chance = evidence.chance(probes.points + shift + step)
+        seen = np.maximum(seen, probes.means(np.nan_to_num(chance)) / (probes.means(~np.isnan(chance)) + 1e-9))
+    if covered.sum() < len(cells):
+        progress.note(f"{len(cells) - covered.sum():,} features of the map have no imagery, and are left out.")
+    extra, sureness = _unmapped(evidence, shapely.transform(cells[near], lambda points: points + shift), progress)
+    rows, seen = near[covered], seen[covered]
+    geometries = np.append(
+        repaired(the_map.to(evidence.plan.crs)[rows]), repaired(affine(extra, evidence.plan.transform))
+    )
+    status = np.append(np.where(seen >= SEEN, CONFIRMED, NOT_SEEN), np.full(len(extra), UNMAPPED)).astype(object)
+    confidence = np.append(np.where(seen >= SEEN, seen, 1 - seen), sureness).round(3)
+    columns = {"status": status, "confidence": confidence, "area_m2": detection.ortho.areas_m2(geometries).round(2)}
+    table = Table(geometries, columns, np.append(rows, np.full(len(extra), -1)))
+    order = np.lexsort((-confidence, status != NOT_SEEN, status != UNMAPPED))
+    return Audit(table[order], float(np.hypot(*shift)) * evidence.metres)
+
+
+def audit(detection: Detection, the_map: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT) -> Audit:
+    if len(the_map.polygons) and not (shapely.get_dimensions(the_map.polygons) == 2).any():
+        raise DrfError(f"The map ({the_map.name}) has no polygons. Give a layer of building outlines.")
+    with gathered(detection, workers, progress.part(0, 0.85)) as evidence:
+        return _compare(evidence, detection, the_map, progress.part(0.85, 1))

@@ -1,0 +1,38 @@
+"""Descriptors of sites. Each public module here is a family, and a new family is one new file.
+
+A family has `describe(view)`, which returns named columns with a value per site. One that must first see
+training pictures also has `learn(pictures, rng)`, whose array is stored in the model and comes back as
+`view.learned[family]`.
+"""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
+
+from ..choices import DESCRIPTORS
+from ..errors import DrfError
+from ..imagery.ortho import Picture
+from ._view import View
+
+
+def family(name: str) -> ModuleType:
+    if name not in DESCRIPTORS:
+        raise DrfError(f"There is no descriptor '{name}'. Choose among {', '.join(DESCRIPTORS)}.")
+    return import_module(f"{__name__}.{name}")
+
+
+def learn(names: Sequence[str], pictures: Sequence[Picture], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    if not names:
+        raise DrfError(f"Choose at least one descriptor among {', '.join(DESCRIPTORS)}.")
+    return {name: family(name).learn(pictures, rng) for name in names if hasattr(family(name), "learn")}
+
+
+def columns(names: Sequence[str], view: View) -> dict[str, np.ndarray]:
+    return {column: values for name in names for column, values in family(name).describe(view).items()}
+
+
+def stacked(described: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Shaped (sites, features)."""
+    return np.array(list(described.values()), np.float32).T

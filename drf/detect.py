@@ -1,0 +1,182 @@
+"""The detection job: blocks of imagery become fields, labelled cells and then polygons."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from .arrays import logit, reduce_cells, sigmoid
+from .choices import MIN_AREA_M2, OUTLINES
+from .errors import DrfError
+from .field.inference import min_cut
+from .ground import Crs, Shapes
+from .imagery.ortho import Ortho, Picture
+from .imagery.source import Source
+from .imagery.windows import Window, blocks
+from .models.model import Model
+from .outlines.cells import Cells, gather_cells
+from .outlines.objects import GAP_M, draw, outline_regions
+from .outlines.stitching import Stitcher, split_at_border
+from .parallel import ALL_CORES, Workers
+from .polygons import affine, as_array, burn_in, clip, polygon_parts, repaired
+from .progress import SILENT, Progress
+from .rasters import RasterPlan
+from .tables import Table
+
+#: Takes a block's place on `Detection.image`, and its probability and brightness per cell (NaN off data).
+Watcher = Callable[[Window, np.ndarray, np.ndarray], object]
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: float = 0.5
+    min_area: float = MIN_AREA_M2
+    outline: str = OUTLINES[0]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.threshold < 1:
+            raise DrfError("The threshold is a probability: give a number between 0 and 1.")
+        if not self.min_area >= 0:
+            raise DrfError("The smallest area cannot be negative.")
+        if self.outline not in OUTLINES:
+            raise DrfError(f"There is no outline '{self.outline}'. Choose {', '.join(OUTLINES)}.")
+
+
+DEFAULTS = Settings()
+
+
+@dataclass(frozen=True)
+class _Block:
+    finished: Table
+    unfinished: Cells
+    seen: bool
+    unexamined: np.ndarray
+    images: tuple[np.ndarray, np.ndarray] | None
+
+
+class Detection:
+    """One model on one raster. Creating it checks the input; `run` does the work."""
+
+    def __init__(
+        self,
+        source: Source,
+        model: Model,
+        settings: Settings = DEFAULTS,
+        areas: Sequence[Shapes] = (),
+        target: Crs | None = None,
+    ) -> None:
+        self.model, self.settings = model, settings
+        self.ortho = Ortho(source, model.card.pixel_size, model.card.channels, areas)
+        if target and not self.ortho.crs:
+            raise DrfError(f"{self.ortho.name} has no CRS to convert from. Assign one, or leave the target CRS out.")
+        #: Of the polygons.
+        self.crs = target or self.ortho.crs
+        self._cell = model.layout.cell
+        self._gap = max(1, round(GAP_M / (self._cell * model.card.pixel_size)))
+        self._with_images = False
+        self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
+        #: The probability image, with a pixel per cell.
+        self.image = RasterPlan.of_cells(self.ortho, self.image_window, self._cell, ("probability",))
+        #: After `run`: the ground, in the raster's CRS, for which a web layer gave no picture.
+        self.unexamined = Table(np.empty(0, object), {"area_m2": np.empty(0)})
+
+    def run(
+        self, workers: Workers = ALL_CORES, progress: Progress = SILENT, watch: Watcher | None = None
+    ) -> Iterator[Table]:
+        """Batches of polygons, with `id`, `area_m2` and `confidence`. There is at least one."""
+        count = 0
+        for table in self._batches(workers, progress, watch):
+            yield Table(table.geometries, {"id": np.arange(len(table)) + count + 1, **table.columns})
+            count += len(table)
+
+    def _batches(self, workers: Workers, progress: Progress, watch: Watcher | None) -> Iterator[Table]:
+        layout, self._with_images = self.model.layout, watch is not None
+        rows = blocks(self.ortho.region, self.ortho.block_side(layout.block), layout.unit)
+        windows = [window for row in rows for window in row]
+        next_tops = [min(window.top for window in row) / self._cell for row in rows[1:]] + [math.inf]
+        row_ends = dict(zip((row[-1] for row in rows), next_tops, strict=True))
+        stitcher, seen, unexamined = Stitcher(self._gap), False, []
+        for block, window in zip(workers.map(self._examine, windows, progress), windows, strict=True):
+            stitcher.add(block.unfinished)
+            seen |= block.seen
+            unexamined.extend(block.unexamined)
+            if watch and block.images:
+                watch(self._core(window).relative_to(self.image_window), *block.images)
+            yield block.finished
+            if window in row_ends:
+                yield self._finish(stitcher.release(row_ends[window]))
+        self._report_gaps(seen, unexamined, progress)
+
+    def _report_gaps(self, seen: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
+        name = self.ortho.name
+        if not seen and self.ortho.remote:
+            raise DrfError(f"No imagery could be read from {name}. Check the connection, and that it covers the area.")
+        if not seen:
+            progress.warn(f"{name} holds only no-data in the area examined.")
+        missing = shapely.union_all(unexamined) & self.ortho.region
+        ground = self.ortho.to_crs(polygon_parts(as_array(missing))[0])
+        self.unexamined = Table(ground, {"area_m2": self.ortho.areas_m2(ground)})
+        if len(ground):
+            area, outline = self.unexamined.columns["area_m2"].sum(), shapely.multipolygons(ground).wkt
+            progress.warn(
+                f"{area:,.0f} m² were not examined, because {name} gave no imagery there. "
+                f"That ground may hold buildings. Its outline: {outline:.2000}"
+            )
+
+    def _core(self, window: Window) -> Window:
+        return window.in_cells(self._cell).within(self.image_window)
+
+    def _examine(self, window: Window) -> _Block:
+        layout, raster = self.model.layout, self.ortho.grid.window
+        outer = window.grown(layout.margin).within(Window.around(raster.box, layout.unit))
+        picture = self.ortho.read(outer)
+        # A cell that only overhangs the raster's edge is whole; the polygons are clipped there.
+        usable = np.ones_like(picture.valid)
+        on_raster = outer.within(raster).slices(outer)
+        usable[on_raster] = picture.valid[on_raster]
+        void = ~reduce_cells(np.logical_and, usable, self._cell)
+        found, walls, log_odds = self._label(picture, void)
+        outer, core = outer.in_cells(self._cell), self._core(window)
+        cells = gather_cells(found, walls, log_odds, outer, core, self._gap)
+        finished, unfinished = split_at_border(cells, core, self._gap)
+        inner = core.slices(outer)
+        unexamined = outline_regions(void[inner] - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
+        images = self._images(picture, log_odds, outer, core) if self._with_images else None
+        return _Block(self._finish(finished), unfinished, not void[inner].all(), unexamined, images)
+
+    def _label(self, picture: Picture, void: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Per cell: whether it was found, whether it is on a wall, and its log-odds (NaN off data)."""
+        if void.all():
+            return ~void, ~void, np.full(void.shape, np.nan, np.float32)
+        field = self.model.field(picture)
+        paint = field.sites.paint
+        found = paint(min_cut(field.shifted(-float(logit(self.settings.threshold))))) & ~void
+        return found, paint(field.on_walls()), np.where(void, np.float32(np.nan), paint(field.association))
+
+    def _images(
+        self, picture: Picture, log_odds: np.ndarray, outer: Window, core: Window
+    ) -> tuple[np.ndarray, np.ndarray]:
+        inner = core.slices(outer)
+        probability = (sigmoid(log_odds[inner]) * 256).round() / 256  # few levels compress well
+        region = affine(as_array(self.ortho.region), np.diag([1 / self._cell, 1 / self._cell, 1]))
+        if not region[0].contains(core.box.buffer(-0.5)):
+            probability[burn_in(region, core) == 0] = np.nan
+        green = picture.pixels[..., 1].astype(np.uint32)
+        return probability, (reduce_cells(np.add, green, self._cell)[inner] // self._cell**2).astype(np.uint8)
+
+    def _finish(self, cells: Cells) -> Table:
+        settings, card = self.settings, self.model.card
+        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres)
+        polygons, owners = polygon_parts(clip(objects.polygons, self.ortho.region))
+        in_crs = self.ortho.to_crs(polygons)
+        # Rounding in the move can make a ring that only just cleared itself touch.
+        final, index = polygon_parts(repaired(Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)))
+        confidence = sigmoid(objects.features @ card.confidence)[owners[index]]
+        areas = self.ortho.areas_m2(in_crs)[index]
+        areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]
+        table = Table(final, {"area_m2": areas.round(2), "confidence": confidence.round(3)})
+        # Whoever lowers the threshold wants the doubtful objects too.
+        least = card.least_confidence if settings.threshold >= 0.5 else 0
+        return table[(areas >= max(settings.min_area, 0.01)) & (confidence >= least)]

@@ -1,0 +1,92 @@
+"""Coordinate systems, and true lengths and areas on the ground in any of them."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import shapely
+
+from .errors import DrfError
+
+_SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014  # WGS 84
+
+
+class Crs(Protocol):
+    """A coordinate reference system, backed by QGIS or by rasterio. Equal systems compare equal."""
+
+    @property
+    def wkt(self) -> str: ...
+
+    @property
+    def code(self) -> str:
+        """Such as EPSG:32633; empty for a custom system."""
+
+    @property
+    def geographic(self) -> bool: ...
+
+    @property
+    def local_unit(self) -> float | None:
+        """Metres per unit of a site grid that is not tied to the Earth; None for any other system."""
+
+    def project(self, points: np.ndarray, target: Any) -> np.ndarray:
+        """(n, 2) points in `target`, or as longitude and latitude if that is None. Failures are not finite."""
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Polygons and their CRS. Without a CRS they are taken to be in that of the data they go with."""
+
+    polygons: np.ndarray
+    crs: Crs | None
+    name: str = "the polygons"
+
+    def to(self, target: Crs | None) -> np.ndarray:
+        source = self.crs
+        if source is None or target is None or source == target or not len(self.polygons):
+            return self.polygons
+        moved = shapely.transform(self.polygons, lambda points: source.project(points, target))
+        if not np.isfinite(shapely.get_coordinates(moved)).all():
+            raise DrfError(f"The coordinates of {self.name} do not fit their CRS. Assign the right CRS.")
+        return moved
+
+
+def check_crs_fits(path: str, crs: Crs | None) -> None:
+    """GeoJSON can only name a CRS by its code, and readers take any other for longitude and latitude."""
+    if path.lower().endswith((".geojson", ".json")) and not (crs and crs.code):
+        raise DrfError(f"GeoJSON ({path}) cannot hold a CRS without a code. Use a GeoPackage, or choose a target CRS.")
+
+
+def ground_frames(points: np.ndarray, crs: Crs | None) -> np.ndarray:
+    """At each point, the 2 × 2 matrix that turns a small step in `crs` into metres east and north.
+
+    Without a CRS, a unit is a metre.
+    """
+    if crs is None or crs.local_unit or not len(points):
+        return np.tile(np.eye(2) * ((crs and crs.local_unit) or 1), (len(points), 1, 1))
+    step = 1e-5 if crs.geographic else 1.0
+    probes = (points + np.array([[[0, 0]], [[step, 0]], [[0, step]]])).reshape(-1, 2)
+    angles = np.radians(crs.project(probes, None)).reshape(3, -1, 2)
+    if not (np.isfinite(angles).all() and (np.abs(angles[..., 1]) <= np.pi / 2).all()):
+        raise DrfError("The coordinates do not fit the layer's CRS. Assign the right CRS.")
+    turns = (angles[1:] - angles[0] + np.pi) % (2 * np.pi) - np.pi
+    latitude = angles[0, :, 1]
+    flattening = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+    radii = np.stack([np.cos(latitude) / flattening**0.5, (1 - _ECCENTRICITY_SQUARED) / flattening**1.5], -1)
+    return (turns * radii * _SEMI_MAJOR / step).transpose(1, 2, 0)
+
+
+def centres(geometries: np.ndarray) -> np.ndarray:
+    """The middle of each bounding box."""
+    return shapely.bounds(geometries).reshape(-1, 2, 2).mean(1)
+
+
+def area_scales(geometries: np.ndarray, crs: Crs | None) -> np.ndarray:
+    """Square metres per square unit at each geometry."""
+    scales = np.ones(len(geometries))
+    present = ~shapely.is_empty(geometries)
+    scales[present] = np.abs(np.linalg.det(ground_frames(centres(geometries[present]), crs)))
+    return scales
+
+
+def areas_m2(geometries: np.ndarray, crs: Crs | None) -> np.ndarray:
+    return shapely.area(geometries) * area_scales(geometries, crs)

@@ -1,0 +1,60 @@
+"""Telling black or white fill from deep shadows and saturated roofs, which have the very same values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import dilate, enlarge, reduce_cells
+from .windows import Window
+
+CELL = 4
+#: Fill that is not flagged, or is white, must run along this much of the raster's edge, or be large.
+EDGE_METRES = 40
+#: No roof or shadow stays perfectly blank for this far.
+LONGEST_METRES = 300
+
+
+@dataclass(frozen=True)
+class Blank:
+    """Pixels of one colour, black or white, that may be fill."""
+
+    pixels: np.ndarray
+    #: Pixels near enough to that colour to be fill that JPEG has blurred; None if it is stored exactly.
+    fringe: np.ndarray | None
+    #: From this area on, a patch is fill wherever it lies.
+    fill_m2: float
+
+
+def solid_cells(pixels: np.ndarray) -> np.ndarray:
+    padding = [(0, -length % CELL) for length in pixels.shape]
+    return reduce_cells(np.logical_and, np.pad(pixels, padding, "edge"), CELL)
+
+
+def find_fill(blank: Blank, window: Window, raster: Window, metres: float) -> tuple[np.ndarray | None, bool]:
+    """The pixels of `window` that are fill, and whether a wider window might show more of them to be.
+
+    `metres` is the size of a pixel. The window's corner lies on a multiple of `CELL`.
+    """
+    cells = solid_cells(blank.pixels)
+    metres *= CELL
+    edge_needed = min(EDGE_METRES, min(raster.shape) / CELL * metres / 4)
+    sides = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
+    if cells.sum() * metres**2 < blank.fill_m2 and not any(cells[side].any() for side in sides):
+        return None, False
+    from scipy import ndimage  # slow to import, and most rasters never get here
+
+    patches, count = ndimage.label(cells)
+    outer, inner = np.zeros((2, count + 1))
+    for side, ours, rasters in zip(sides, window, raster, strict=True):
+        (outer if ours == rasters else inner)[:] += np.bincount(patches[side], minlength=count + 1)
+    spans = np.array([0] + [max(s.stop - s.start for s in box) for box in ndimage.find_objects(patches)])
+    areas = np.bincount(patches[cells], minlength=count + 1) * metres**2
+    fill = (outer * metres >= edge_needed) | (areas >= blank.fill_m2) | (spans * metres >= LONGEST_METRES)
+    fill[0] = False
+    # A patch that barely enters the window stays within the margin of context, where it does no harm.
+    undecided = bool((~fill & (inner > 0) & (spans * metres > 20)).any())
+    if not fill.any():
+        return None, undecided
+    reach, candidates = (1, blank.pixels) if blank.fringe is None else (3, blank.fringe)
+    rows, columns = blank.pixels.shape
+    return enlarge(dilate(fill[patches], reach), CELL)[:rows, :columns] & candidates, undecided

@@ -1,0 +1,164 @@
+"""An orthophoto as models see it: bytes on the working grid, with a mask of where there is a picture."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from ..errors import DrfError
+from ..ground import Shapes, areas_m2
+from ..polygons import affine, as_array, polygon_parts, repaired
+from .collars import CELL, LONGEST_METRES, Blank, find_fill
+from .grid import pixel_metres, working_grid
+from .radiometry import RGB, choose_radiometry, flagged
+from .resampling import Axis, resample
+from .source import Source, Upright, footprint
+from .windows import Window
+
+#: What stands in for no-data. The network takes it as zero.
+GREY = 128
+_MOST_BYTES_PER_READ = 32e6
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray  # bytes, (rows, columns, channels)
+    valid: np.ndarray  # (rows, columns)
+
+    def padded(self, unit: int, at_least: int = 0) -> "Picture":
+        """Grown with no-data to a multiple of `unit` pixels."""
+        padding = [(0, max(-length % unit, at_least - length)) for length in self.valid.shape]
+        return Picture(np.pad(self.pixels, [*padding, (0, 0)], constant_values=GREY), np.pad(self.valid, padding))
+
+
+class Ortho:
+    """Reads windows of the working grid from a source.
+
+    `wanted` is the model's pixel size.
+    `region` is the ground to work on, in working pixels: the raster, or its part within all of `areas`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        wanted: float,
+        channels: Sequence[str] = RGB,
+        areas: Sequence[Shapes] = (),
+    ) -> None:
+        self.source = Upright(source)
+        facts = self.source.facts
+        self.name, self.crs, self.remote = facts.name, facts.crs, facts.remote
+        ground = footprint(facts).polygons[0]
+        for area in areas:
+            ground = self._part_within(ground, area)
+        self.grid = working_grid(facts, pixel_metres(facts, shapely.get_coordinates(ground.centroid)[0]), wanted)
+        self.region = self.grid.outline
+        if areas:
+            self.region &= repaired(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
+        self.radiometry = choose_radiometry(self.source, self.grid.step, channels)
+
+    def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
+        polygons = polygon_parts(repaired(area.polygons))[0]
+        if not len(polygons):
+            raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
+        # A long side is not straight in another CRS.
+        dense = polygons if area.crs == self.crs else shapely.segmentize(polygons, shapely.length(polygons) / 64)
+        inside = ground & shapely.union_all(repaired(replace(area, polygons=dense).to(self.crs)))
+        if not inside.area:
+            raise DrfError(f"The area ({area.name}) lies outside {self.name}. Check its position and both CRSs.")
+        return shapely.multipolygons(polygon_parts(as_array(inside))[0])
+
+    def to_grid(self, shapes: Shapes) -> np.ndarray:
+        """Users' polygons, valid and in working pixels."""
+        return repaired(affine(shapes.to(self.crs), np.linalg.inv(self.grid.transform)))
+
+    def to_crs(self, geometries: np.ndarray) -> np.ndarray:
+        return affine(geometries, self.grid.transform)
+
+    def areas_m2(self, in_crs: np.ndarray) -> np.ndarray:
+        if self.source.facts.pixel_size:
+            return shapely.area(in_crs) * self.grid.metres**2 / abs(np.linalg.det(self.grid.transform))
+        return areas_m2(in_crs, self.crs)
+
+    def block_side(self, wanted: int) -> int:
+        """`wanted`, or less if a block's samples would take too much memory."""
+        bands = len(self.radiometry.channels) + len(self.radiometry.masks)
+        per_pixel = bands * self.source.facts.dtype.itemsize * math.prod(self.grid.ratios)
+        return min(wanted, int(math.sqrt(_MOST_BYTES_PER_READ / per_pixel)))
+
+    def read(self, window: Window) -> Picture:
+        """Any window of the working grid. What lies off the raster is not valid."""
+        pixels = np.full((*window.shape, len(self.radiometry.channels)), GREY, np.uint8)
+        valid = np.zeros(window.shape, bool)
+        inside = window.within(self.grid.window)
+        if 0 in inside.shape:
+            return Picture(pixels, valid)
+        down = Axis(inside.top, inside.bottom, self.grid.ratios[0], self.grid.samples.bottom)
+        across = Axis(inside.left, inside.right, self.grid.ratios[1], self.grid.samples.right)
+        planes, missing = self._samples(Window(down.first, across.first, down.last, across.last))
+        if missing.all():
+            return Picture(pixels, valid)
+        where = inside.slices(window)
+        resample(planes, down, across, pixels[where])
+        valid[where] = True
+        if missing.any():
+            share = np.empty((*inside.shape, 1), np.uint8)
+            resample(missing[None] * np.uint8(255), down, across, share)
+            valid[where] = share[..., 0] < 3
+            for channel in np.moveaxis(pixels, 2, 0):
+                np.copyto(channel, GREY, where=~valid)
+        return Picture(pixels, valid)
+
+    def _samples(self, needed: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Bytes shaped (channels, rows, columns), and where there is no picture."""
+        metres = self.grid.metres / math.sqrt(math.prod(self.grid.ratios))
+        for margin in (0, round(LONGEST_METRES / metres)):
+            window = Window.around(needed.grown(margin).box, CELL).within(self.grid.samples)
+            planes, missing, blanks = self._decode(window)
+            fills = [find_fill(blank, window, self.grid.samples, metres) for blank in blanks]
+            if not any(undecided for _, undecided in fills):
+                break
+        for fill, _ in fills:
+            if fill is not None:
+                missing |= fill
+        rows, columns = needed.slices(window)
+        return planes[:, rows, columns], missing[rows, columns]
+
+    def _decode(self, window: Window) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
+        """Bytes, what is certainly no-data, and what may be."""
+        facts, channels, masks = self.source.facts, self.radiometry.channels, self.radiometry.masks
+        bands = list(dict.fromkeys(channels + masks))
+        stored = self.source.read(window, self.grid.step, bands)
+        raw = (
+            stored[: len(channels)]
+            if tuple(bands[: len(channels)]) == channels
+            else stored[[*map(bands.index, channels)]]
+        )
+        missing = np.zeros(window.shape, bool)
+        for mask in masks:
+            missing |= stored[bands.index(mask)] == 0
+        if raw.dtype.kind == "f":
+            missing |= ~np.isfinite(raw).all(0)
+        marked = flagged(raw, facts, channels)
+        if facts.palette is not None:
+            marked |= facts.palette[:, 3].take(raw[0], mode="clip") == 0
+        planes = self.radiometry.to_bytes(raw)
+        darkest, brightest = planes[:3].min(0), planes[:3].max(0)
+        if self.radiometry.stretch is None:
+            black, white = brightest <= 3, darkest >= 252
+        else:  # a stretch clips shadows and roofs too, so ask the stored values
+            black, white = (brightest == 0) & (raw <= 0).all(0), (darkest == 255) & (raw[0] == raw[2])
+        if missing.any():
+            black, white, marked = black & ~missing, white & ~missing, marked & ~missing
+        blanks = []
+        if marked.any():
+            dark, light = marked & (brightest == 0), marked & (darkest == 255)
+            missing |= marked & ~dark & ~light
+            blanks += [Blank(dark, None, fill_m2=25), Blank(light, None, fill_m2=2500)]
+        if black.any():
+            blanks.append(Blank(black, brightest <= 32, fill_m2=2500))
+        if white.any():
+            blanks.append(Blank(white, darkest >= 223, fill_m2=40000))
+        return planes, missing, blanks

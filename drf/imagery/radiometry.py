@@ -1,0 +1,141 @@
+"""Which bands are the picture, and how their values become bytes. Decided once for a whole raster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import DrfError
+from .source import Facts, Source
+from .windows import Window
+
+RGB = ("red", "green", "blue")
+_SAMPLE_SIDE = 24
+#: The values that mean white in imagery that has been balanced for display.
+_FULL_SCALES = (1, 255, 1023, 2047, 4095, 10000, 16383, 65535)
+#: Photographs differ from pixel to pixel by at least this share of their range; terrain does not.
+_ROUGHNESS_OF_PHOTOGRAPHS = 0.003
+
+
+@dataclass(frozen=True)
+class Radiometry:
+    #: The raster's band for each channel that the model takes.
+    channels: tuple[int, ...]
+    #: The bands in which 0 means no-data.
+    masks: tuple[int, ...]
+    #: Per channel: the values of black and white, and a gamma. None for bytes, which are taken as they are.
+    stretch: np.ndarray | None = None
+    #: Red, green, blue and alpha per value, if the raster has a palette.
+    palette: np.ndarray | None = None
+
+    def to_bytes(self, planes: np.ndarray) -> np.ndarray:
+        if self.palette is not None:
+            return self.palette.T[:3].take(planes[0], axis=1, mode="clip")
+        if self.stretch is None:
+            return planes
+        stretched = np.empty(planes.shape, np.uint8)
+        for out, plane, (black, white, gamma) in zip(stretched, planes, self.stretch.tolist(), strict=True):
+            level = np.fmin(np.fmax(plane, black), white).astype(np.float32)
+            out[:] = (np.maximum(level - black, 0) / (white - black)) ** gamma * 255 + 0.5
+        return stretched
+
+
+def flagged(planes: np.ndarray, facts: Facts, bands: Sequence[int]) -> np.ndarray:
+    """Where every band that has no-data values holds one. A single band at 255 is only a bright colour."""
+    per_band = [
+        np.logical_or.reduce([(plane >= low) & (plane <= high) for low, high in facts.bands[band].no_data])
+        for plane, band in zip(planes, bands, strict=True)
+        if facts.bands[band].no_data
+    ]
+    return np.logical_and.reduce(per_band) if per_band else np.zeros(planes.shape[1:], bool)
+
+
+def _sample(source: Source, step: int, bands: Sequence[int]) -> np.ndarray:
+    """Small patches on a fixed lattice over the whole raster, stacked: (bands, rows, columns)."""
+    rows, columns = (length // step for length in source.facts.shape)
+    for count in (8, 32):
+        tops, lefts = (
+            np.unique(((np.arange(count) + 0.5) / count * max(0, length - _SAMPLE_SIDE)).astype(int)).tolist()
+            for length in (rows, columns)
+        )
+        windows = [Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE) for top in tops for left in lefts]
+        patches = [source.read(each.within(Window(0, 0, rows, columns)), step, bands) for each in windows]
+        # A corridor survey fills so little of its extent that it takes the finer lattice to meet it.
+        if sum(np.nan_to_num(patch[0]).max() > np.nan_to_num(patch[0]).min() for patch in patches) >= 8:
+            break
+    return np.concatenate(patches, axis=1)
+
+
+def _is_transparency(values: np.ndarray) -> bool:
+    """A real alpha band is mostly opaque where it is not clear. Near-infrared is often mistagged as alpha."""
+    seen = values[values > 0]
+    return not seen.size or (seen == seen.max()).mean() > 0.5
+
+
+def _colour_bands(facts: Facts, roles: list[str]) -> tuple[int, ...]:
+    if facts.shown:
+        if not all(0 <= band < len(roles) for band in facts.shown):
+            raise DrfError(f"{facts.name} has {len(roles)} bands. Choose red, green and blue among those.")
+        return facts.shown
+    if all(colour in roles for colour in RGB):
+        return tuple(roles.index(colour) for colour in RGB)
+    pictures = [band for band, role in enumerate(roles) if role not in ("alpha", "mask")] or [0]
+    return tuple(pictures[:3] if len(pictures) >= 3 else pictures[:1] * 3)
+
+
+def _near_infrared_band(facts: Facts, roles: list[str], colours: tuple[int, ...]) -> int:
+    spare = [band for band, role in enumerate(roles) if band not in colours and role not in (*RGB, "alpha", "mask")]
+    if not spare:
+        raise DrfError(
+            f"The model needs a near-infrared band, and {facts.name} has none. "
+            "Use four-band imagery, or a model trained on red, green and blue."
+        )
+    return roles.index("nir") if "nir" in roles else spare[0]
+
+
+def _stretch(values: np.ndarray) -> np.ndarray:
+    """Black, white and gamma per channel, for valid values shaped (channels, n)."""
+    low, middle, high = np.percentile(values, [0.5, 50, 99.5], axis=1)
+    for full in _FULL_SCALES:
+        if low.min() >= 0 and 0.7 * full <= high.max() <= full and middle.mean() >= 0.22 * full:
+            return np.tile([0.0, full, 1.0], (len(values), 1))
+    span = np.maximum(high - low, 1e-6 * np.maximum(np.abs(high), 1))
+    black, white = low - 0.04 * span, high + 0.08 * span
+    # Raw sensor values are linear, so they look dark beside the orthophotos that models learn from.
+    gamma = np.log(0.4) / np.log(np.mean((middle - black) / (white - black)))
+    return np.column_stack([black, white, np.full(len(values), np.clip(gamma, 0.5, 1))])
+
+
+def _refuse_elevation(name: str, plane: np.ndarray, valid: np.ndarray) -> None:
+    triples = valid[:, 2:] & valid[:, 1:-1] & valid[:, :-2]
+    if triples.any():
+        bends = np.abs(np.diff(np.where(valid, plane, 0).astype(float), 2))[triples]
+        if np.median(bends) < _ROUGHNESS_OF_PHOTOGRAPHS * np.ptp(np.percentile(plane[valid], [1, 99])):
+            raise DrfError(f"{name} looks like an elevation model, not a photograph. Use an orthophoto.")
+
+
+def choose_radiometry(source: Source, step: int, wanted: Sequence[str]) -> Radiometry:
+    """How to get the `wanted` channels (red, green, blue and perhaps nir) from a raster."""
+    facts = source.facts
+    if facts.dtype.kind not in "uif":
+        raise DrfError(f"{facts.name} holds complex numbers, not a photograph. Use an orthophoto.")
+    roles = [band.role for band in facts.bands]
+    for band, role in enumerate(roles):
+        if role == "alpha" and not _is_transparency(_sample(source, step, [band])):
+            roles[band] = "unknown"
+    channels = _colour_bands(facts, roles)
+    if "nir" in wanted:
+        channels += (_near_infrared_band(facts, roles, channels),)
+    radiometry = Radiometry(channels, tuple(band for band, role in enumerate(roles) if role in ("alpha", "mask")))
+    if facts.dtype == np.uint8 or facts.palette is not None:
+        return replace(radiometry, palette=facts.palette)
+    sample = _sample(source, step, channels + radiometry.masks)
+    planes, masks = sample[: len(channels)], sample[len(channels) :]
+    valid = np.isfinite(planes).all(0) & masks.all(0) & ~flagged(planes, facts, channels) & planes.any(0)
+    if len(set(roles) - {"alpha", "mask"}) == len(set(channels)) == 1:
+        _refuse_elevation(facts.name, planes[0], valid)
+    # An unflagged white collar must not set the stretch, unless nothing else is there.
+    brightest = planes[:, valid].max(initial=0)
+    below_white = valid & (planes < brightest).any(0)
+    values = planes[:, below_white] if below_white.any() else np.full((len(channels), 1), brightest)
+    return replace(radiometry, stretch=_stretch(values.astype(float)))

@@ -1,0 +1,86 @@
+"""What the engine needs from a raster. Sources supply pixels and facts, and decide nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from ..ground import Crs, Shapes
+from ..polygons import affine, as_array
+from .windows import Window
+
+
+@dataclass(frozen=True)
+class Band:
+    #: One of red, green, blue, nir, grey, palette, alpha and mask; anything else means that it is not known.
+    role: str
+    #: Closed ranges of values that are flagged as no-data.
+    no_data: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Facts:
+    name: str
+    shape: tuple[int, int]
+    #: 3 × 3, from (column, row) to the CRS.
+    transform: np.ndarray
+    crs: Crs | None
+    dtype: np.dtype
+    bands: tuple[Band, ...]
+    #: Red, green, blue and alpha per value of a palette band.
+    palette: np.ndarray | None = None
+    #: The bands, counted from 0, that the user chose as red, green and blue.
+    shown: tuple[int, ...] | None = None
+    #: A web layer, whose transparent ground may be a tile that failed to load.
+    remote: bool = False
+    #: A pixel's side in metres, if the user gave it instead of letting the CRS say.
+    pixel_size: float | None = None
+
+
+class Source(Protocol):
+    @property
+    def facts(self) -> Facts: ...
+
+    def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        """Pixels shaped (bands, rows, columns), taking one in `step` each way; `window` counts those taken.
+
+        It is called from several threads at once, and raises `DrfError` if the pixels cannot be read.
+        """
+
+
+class Upright:
+    """A source turned and flipped to lie as near north-up as it can, so that storage order changes no result."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, facts = source, source.facts
+        transform, shape = facts.transform, facts.shape
+        self._swapped = abs(transform[0, 1]) > abs(transform[0, 0])
+        if self._swapped:
+            transform, shape = transform[:, [1, 0, 2]], (shape[1], shape[0])
+        self._down, self._across = -1 if transform[1, 1] > 0 else 1, -1 if transform[0, 0] < 0 else 1
+        flip = [[self._across, 0, shape[1] * (self._across < 0)], [0, self._down, shape[0] * (self._down < 0)]]
+        self.facts = replace(facts, shape=shape, transform=transform @ np.array([*flip, [0, 0, 1]]))
+
+    def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        rows, columns = (length // step for length in self.facts.shape)
+        top, left, bottom, right = window
+        if self._down < 0:
+            top, bottom = rows - bottom, rows - top
+        if self._across < 0:
+            left, right = columns - right, columns - left
+        if self._swapped:
+            pixels = self._source.read(Window(left, top, right, bottom), step, bands).swapaxes(1, 2)
+        else:
+            pixels = self._source.read(Window(top, left, bottom, right), step, bands)
+        return np.ascontiguousarray(pixels[:, :: self._down, :: self._across])
+
+
+def role_named(interpretation: str, description: str | None) -> str:
+    """A band's role, from GDAL's colour interpretation or else from the band's name."""
+    names = {"red": "red", "green": "green", "blue": "blue", "nir": "nir", "near infrared": "nir"}
+    return names.get(interpretation) or names.get((description or "").strip().lower()) or interpretation
+
+
+def footprint(facts: Facts) -> Shapes:
+    return Shapes(affine(as_array(Window(0, 0, *facts.shape).box), facts.transform), facts.crs, facts.name)

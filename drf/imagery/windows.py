@@ -1,0 +1,80 @@
+"""Rectangles of pixels, and the blocks of windows that a raster is cut into."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ..arrays import round_up
+
+WINDOW = 256
+
+
+class Window(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, the ends not included."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def around(cls, geometry: shapely.Geometry, unit: int = 1) -> "Window":
+        """The smallest window with corners on multiples of `unit` that holds a geometry in (column, row)."""
+        left, top, right, bottom = geometry.bounds
+        return cls(int(top // unit * unit), int(left // unit * unit), round_up(bottom, unit), round_up(right, unit))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return max(0, self.bottom - self.top), max(0, self.right - self.left)
+
+    @property
+    def box(self) -> shapely.Polygon:
+        return shapely.box(self.left, self.top, self.right, self.bottom)
+
+    @property
+    def from_pixels(self) -> np.ndarray:
+        """The matrix from the window's own pixels to those of the raster."""
+        return np.array([[1.0, 0, self.left], [0, 1, self.top], [0, 0, 1]])
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def within(self, other: "Window") -> "Window":
+        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def in_cells(self, side: int) -> "Window":
+        """The cells of `side` pixels that the window touches."""
+        return Window(self.top // side, self.left // side, -(-self.bottom // side), -(-self.right // side))
+
+    def relative_to(self, outer: "Window") -> "Window":
+        return Window(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
+
+    def slices(self, outer: "Window") -> tuple[slice, slice]:
+        """Where this window lies in an array that covers `outer`."""
+        top, left, bottom, right = self.relative_to(outer)
+        return slice(top, max(top, bottom)), slice(left, max(left, right))
+
+
+def blocks(region: shapely.Geometry, side: int, unit: int) -> list[list[Window]]:
+    """Rows of blocks of at most about `side` pixels that cover `region`, with corners on multiples of `unit`.
+
+    Each block is made of whole windows, and shrunk to the part of the region that it holds.
+    """
+    window = round_up(WINDOW, unit)
+    bounds = Window.around(region, window)
+
+    def cuts(start: int, end: int) -> list[int]:
+        windows = (end - start) // window
+        count = math.ceil(windows / max(1, side // window))
+        return [start + windows * number // count * window for number in range(count + 1)]
+
+    rows, columns = cuts(bounds.top, bounds.bottom), cuts(bounds.left, bounds.right)
+    plan = []
+    for top, bottom in pairwise(rows):
+        strip = shapely.intersection(region, shapely.box(bounds.left, top, bounds.right, bottom))
+        parts = shapely.intersection(strip, shapely.box(columns[:-1], top, columns[1:], bottom))
+        plan.append([Window.around(part, unit) for part in parts if part.area > 0])
+    return [row for row in plan if row]

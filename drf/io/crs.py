@@ -1,0 +1,49 @@
+"""Coordinate systems through rasterio."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+from rasterio.warp import transform
+
+from ..errors import DrfError
+
+
+@dataclass(frozen=True)
+class FileCrs:
+    crs: CRS
+
+    @property
+    def wkt(self) -> str:
+        return self.crs.to_wkt()
+
+    @cached_property
+    def code(self) -> str:
+        return ":".join(self.crs.to_authority(confidence_threshold=90) or ())
+
+    @property
+    def geographic(self) -> bool:
+        return self.crs.is_geographic
+
+    @property
+    def local_unit(self) -> float | None:
+        return None if self.crs.is_geographic or self.crs.is_projected else self.crs.units_factor[1]
+
+    def project(self, points: np.ndarray, target: "FileCrs | None") -> np.ndarray:
+        try:
+            return np.column_stack(transform(self.crs, target.crs if target else "EPSG:4326", *points.T.tolist()))
+        except CPLE_BaseError:
+            return np.full(points.shape, np.nan)
+
+
+def parse_crs(text: object) -> FileCrs | None:
+    """From a code such as EPSG:2994, WKT or a PROJ string; None if there is none."""
+    try:
+        crs = CRS.from_user_input(text) if text else None
+    except (CRSError, ValueError) as error:
+        raise DrfError(f"'{text}' is not a CRS. Give a code such as EPSG:32633.") from error
+    # A GeoPackage must name some CRS, so GDAL makes one up for a layer that has none.
+    return FileCrs(crs) if crs and "Undefined " not in crs.to_wkt()[:24] else None

@@ -1,0 +1,111 @@
+"""Raster files through rasterio."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from ..errors import DrfError
+from ..imagery.source import Band, Facts, role_named
+from ..imagery.windows import Window
+from ..rasters import CREATION_OPTIONS, RasterPlan
+from .crs import parse_crs
+
+#: GDAL would otherwise let its cache grow to a twentieth of the machine's memory.
+_SETTINGS = {"GDAL_CACHEMAX": 32_000_000, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
+
+
+def _as_rasterio(window: Window, step: int = 1) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (window.top * step, window.bottom * step), (window.left * step, window.right * step)
+
+
+def open_dataset(path: str) -> rasterio.DatasetReader:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            return rasterio.open(path)
+    except RasterioError as error:
+        raise DrfError(f"Cannot open {path} as a raster: {error}") from error
+
+
+class FileSource:
+    """A raster that GDAL can open. It can be pickled, so Dask workers that see the same path can read it."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._idle, self._lock = path, [open_dataset(path)], threading.Lock()
+        dataset = self._idle[0]
+        if not dataset.count:
+            raise DrfError(f"{path} holds several rasters. Name one of: {', '.join(dataset.subdatasets)}")
+        bands = [
+            Band(role_named(colour.name, description), () if no_data is None else ((no_data, no_data),))
+            for colour, description, no_data in zip(
+                dataset.colorinterp, dataset.descriptions, dataset.nodatavals, strict=True
+            )
+        ]
+        if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            bands.append(Band("mask"))
+        colours = dataset.colormap(1) if bands[0].role == "palette" else None
+        unplaced = dataset.transform.is_identity
+        #: The files that make up the raster.
+        self.files: list[str] = dataset.files
+        self.facts = Facts(
+            name=path,
+            shape=dataset.shape,
+            # QGIS puts a raster without a georeference below the origin.
+            transform=np.diag([1.0, -1, 1]) if unplaced else np.reshape(dataset.transform, (3, 3)),
+            crs=None if unplaced else parse_crs(dataset.crs),
+            dtype=np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64")),
+            bands=tuple(bands),
+            palette=np.array([colours[value] for value in range(len(colours))], np.uint8) if colours else None,
+        )
+
+    def __getstate__(self) -> tuple[str, Facts]:
+        return self._path, self.facts
+
+    def __setstate__(self, state: tuple[str, Facts]) -> None:
+        (self._path, self.facts), self._idle, self._lock = state, [], threading.Lock()
+
+    def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        # A dataset serves one thread at a time, and the warning filter in opening one is not thread-safe.
+        with self._lock:
+            dataset = self._idle.pop() if self._idle else open_dataset(self._path)
+        pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
+        stored = [band + 1 for band in bands if band < dataset.count]
+        try:
+            with rasterio.Env(**_SETTINGS):
+                if stored:
+                    dataset.read(stored, window=_as_rasterio(window, step), out=pixels[: len(stored)])
+                if len(stored) < len(bands):
+                    pixels[-1] = dataset.read_masks(1, window=_as_rasterio(window, step), out_shape=window.shape) > 0
+        except RasterioError as error:
+            cause = error.__cause__ or error
+            raise DrfError(f"Cannot read {self.facts.name}: it is damaged or incomplete ({cause}).") from error
+        self._idle.append(dataset)
+        return pixels
+
+
+@contextmanager
+def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
+    """A function that writes a window of a GeoTIFF. Failures are OSError, as `staged` expects."""
+    profile: dict[str, Any] = {"height": plan.shape[0], "width": plan.shape[1], "count": len(plan.bands)}
+    profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
+    with rasterio.Env(**_SETTINGS):
+        try:
+            with rasterio.open(
+                path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS
+            ) as out:
+                out.descriptions = plan.bands
+                yield lambda window, values: out.write(values, window=_as_rasterio(window))
+            # GDAL writes the last tiles on closing, where it reports no failure.
+            with rasterio.open(path) as written:
+                written.checksum(1)
+        except (RasterioError, CPLE_BaseError) as error:
+            raise OSError(error.__cause__ or error) from error

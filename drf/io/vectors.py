@@ -1,0 +1,102 @@
+"""Vector files through pyogrio."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyogrio.errors
+import pyogrio.raw
+import shapely
+
+from ..errors import DrfError
+from ..ground import Crs, Shapes, check_crs_fits
+from ..staging import staged
+from ..tables import Table, kept_names
+from .crs import parse_crs
+
+DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile"}
+_FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
+
+
+def split_layer(path: str | Path) -> tuple[str, str | None]:
+    """A file and a layer in it, written as in QGIS: `town.gpkg|layername=roofs`."""
+    file, _, layer = str(path).partition("|layername=")
+    return file, layer or None
+
+
+def read_table(path: str | Path) -> tuple[Table, Crs | None]:
+    file, layer = split_layer(path)
+    try:
+        names = [name for name, kind in pyogrio.list_layers(file) if kind]
+        if layer is None and len(names) != 1:
+            raise DrfError(f"{file} has {len(names)} layers ({', '.join(names)}). Name one: '{file}|layername=NAME'.")
+        meta, _, wkb, columns = pyogrio.raw.read(file, layer=layer or names[0], force_2d=True)
+    except _FAILURES as error:
+        raise DrfError(f"Cannot read {path} as a vector layer: {error}") from error
+    geometries = shapely.from_wkb(wkb, on_invalid="ignore")
+    # pyogrio gives whole numbers and booleans as floats if any is null.
+    typed = [
+        np.ma.array(np.nan_to_num(values).astype(dtype), mask=np.isnan(values))
+        if values.dtype.kind == "f" and dtype[0] in "ib"
+        else values
+        for values, dtype in zip(columns, map(str, meta["dtypes"]), strict=True)
+    ]
+    return Table(geometries, dict(zip(meta["fields"], typed, strict=True))), parse_crs(meta["crs"])
+
+
+def with_attributes(table: Table, source: Table) -> Table:
+    """`table`, after the attributes of the rows of `source` that it came from."""
+    origins = np.full(len(table), -1) if table.origins is None else table.origins
+    kept = {
+        name: np.ma.masked_where(origins < 0, np.ma.concatenate([values, np.zeros(1, values.dtype)])[origins])
+        for name, values in zip(kept_names(list(source.columns), table.columns), source.columns.values(), strict=True)
+    }
+    return Table(table.geometries, kept | table.columns)
+
+
+def read_shapes(path: str | Path) -> Shapes:
+    table, crs = read_table(path)
+    return Shapes(table.geometries, crs, str(path))
+
+
+def driver_for(path: str | Path, crs: Crs | None) -> str:
+    ending = Path(path).suffix.lower()
+    if ending not in DRIVERS:
+        raise DrfError(f"Cannot tell the format of {path}. End its name with {', '.join(DRIVERS)}.")
+    check_crs_fits(str(path), crs)
+    return DRIVERS[ending]
+
+
+def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
+    """Write a layer named after the file, and return its number of rows. `tables` has at least one."""
+    count, driver = 0, driver_for(path, crs)
+    # FlatGeobuf's index would put the rows in another order.
+    options = {"SPATIAL_INDEX": "NO"} if driver == "FlatGeobuf" else {}
+    with staged(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        try:
+            for number, table in enumerate(tables):
+                multi = table.multipart
+                pyogrio.raw.write(
+                    str(draft),
+                    shapely.to_wkb(table.geometries),
+                    [np.ma.getdata(values) for values in table.columns.values()],
+                    np.array(list(table.columns), object),
+                    field_mask=[values.mask if np.ma.is_masked(values) else None for values in table.columns.values()],
+                    layer=draft.stem,
+                    driver=driver,
+                    geometry_type="MultiPolygon" if multi else "Polygon",
+                    crs=crs and crs.wkt,
+                    promote_to_multi=multi,
+                    append=number > 0,
+                    layer_options=options,
+                )
+                count += len(table)
+            # Some drivers report nothing when the disk fills up.
+            written = pyogrio.raw.read(str(draft), layer=draft.stem, columns=[], skip_features=max(0, count - 1))[2]
+            if len(written) != min(1, count) or (None in written.tolist() and shapely.area(table.geometries[-1]) > 0):
+                raise OSError("the file is incomplete")
+        except _FAILURES as error:
+            raise OSError(error) from error
+    return count

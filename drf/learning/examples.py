@@ -1,0 +1,52 @@
+"""Labelled pictures to learn from, and what a training run reports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import DrfError
+from ..imagery.ortho import Picture
+from ..models.model import Model
+from ..scores import Overlap
+
+#: The side in pixels of the sites in label files and site grids.
+LABEL_SITE = 16
+
+
+@dataclass(frozen=True)
+class Example:
+    picture: Picture
+    #: Per pixel: 0 for background, and a number of its own for each structure.
+    numbers: np.ndarray
+    #: Where `numbers` can be believed.
+    known: np.ndarray
+    #: The labels only say which sites of `LABEL_SITE` pixels touch a structure.
+    coarse: bool
+    #: The pixels that belong to this example, labelled or not. The rest is context.
+    ground: np.ndarray
+
+    def padded(self, unit: int, at_least: int = 0) -> "Example":
+        """Grown with no-data to a multiple of `unit` pixels."""
+        picture = self.picture.padded(unit, at_least)
+        padding = [(0, new - old) for new, old in zip(picture.valid.shape, self.known.shape, strict=True)]
+        numbers, known, ground = (np.pad(each, padding) for each in (self.numbers, self.known, self.ground))
+        return Example(picture, numbers, known, self.coarse, ground)
+
+
+def check_both_classes(examples: list[Example]) -> None:
+    if not any((each.numbers[each.known] > 0).any() for each in examples):
+        raise DrfError("No structure is labelled on the imagery. Check the labels' position, CRS and positive values.")
+    if not any((each.numbers[each.known] == 0).any() for each in examples):
+        raise DrfError("The labels hold one class only: all is structure. Include some ground without structures.")
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    #: On ground that was not learned from. A model that starts from nothing has no score before.
+    before: Overlap | None
+    after: Overlap
+    #: The learning curve: its axes' titles, and its points.
+    axes: tuple[str, str]
+    curve: list[tuple[float, float]]
+    remarks: list[str]

@@ -1,0 +1,61 @@
+"""What all kinds of model have in common."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..field.field import Field
+from ..imagery.ortho import Picture
+from ..imagery.radiometry import RGB
+from ..outlines.objects import FEATURES
+
+
+@dataclass(frozen=True)
+class Card:
+    #: Of the working grid, in metres.
+    pixel_size: float = 0.5
+    channels: tuple[str, ...] = RGB
+    #: Weights on an object's `FEATURES` that give the log-odds of its being right. By default, its mean probability.
+    confidence: tuple[float, ...] = (0, 1, 0, 0, 0, 0)
+    #: Objects with less confidence than this are dropped.
+    least_confidence: float = 0.0
+    #: What the model learned from.
+    credits: str = ""
+
+    def __post_init__(self) -> None:
+        if not (0.01 <= self.pixel_size <= 100 and 0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
+            raise ValueError("its card is out of range")
+        if self.channels not in (RGB, (*RGB, "nir")):
+            raise ValueError("it asks for unknown bands")
+        if np.shape(self.confidence) != (len(FEATURES),) or not np.isfinite(self.confidence).all():
+            raise ValueError("its confidence weights are wrong")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a model wants its pictures cut, in working pixels."""
+
+    #: The side of the cells that its sites are made of.
+    cell: int
+    #: Pictures start and end on multiples of this.
+    unit: int
+    #: The context needed around a block.
+    margin: int
+    block: int
+
+
+class Model(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def card(self) -> Card: ...
+
+    @property
+    def layout(self) -> Layout: ...
+
+    def field(self, picture: Picture) -> Field: ...
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Settings that JSON can hold, and named arrays. The kind's `from_parts` is the inverse."""

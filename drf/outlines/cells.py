@@ -1,0 +1,96 @@
+"""The cells that were found, as a sparse list. Work on it follows the buildings, not the raster's size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import connected_components
+
+from ..arrays import dilate, first_of_runs, sigmoid
+from ..imagery.windows import Window
+
+#: A cell's key is row · ROW + column.
+ROW = 1 << 32
+#: From a key to that of the neighbour to the east, south, west and north.
+STEPS = np.array([1, ROW, -1, -ROW])
+#: Inside a building; on a wall; no-data near a building.
+CORE, RIM, VOID = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Cells:
+    keys: np.ndarray  # sorted
+    kinds: np.ndarray
+    #: The probability of each cell, then of its four neighbours: (n, 5). NaN where there is no data.
+    chances: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, which: np.ndarray) -> "Cells":
+        index = np.flatnonzero(which) if which.dtype == bool else which
+        return Cells(self.keys[index], self.kinds[index], self.chances.take(index, axis=0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        cells = cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("keys", "kinds", "chances")))
+        return cells[np.argsort(cells.keys, kind="stable")]
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.keys >> 32
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self.keys & (ROW - 1)
+
+
+def gather_cells(
+    found: np.ndarray, walls: np.ndarray, log_odds: np.ndarray, outer: Window, core: Window, reach: int
+) -> Cells:
+    """The cells within `core` of images that cover `outer`, with the no-data within `reach` of them.
+
+    `log_odds` is NaN where there is no data.
+    """
+    void = np.isnan(log_odds)
+    wanted = np.zeros(np.add(found.shape, 2), bool)
+    rows, columns = core.slices(outer)
+    listed = found | (void & dilate(found, reach)) if void.any() else found
+    wanted[1:-1, 1:-1][rows, columns] = listed[rows, columns]
+    index, width = np.flatnonzero(wanted), wanted.shape[1]
+    chances = sigmoid(np.pad(log_odds, 1, constant_values=np.nan).take(index[:, None] + [0, 1, width, -1, -width]))
+    row, column = np.divmod(index, width)
+    kinds = np.where(np.isnan(chances[:, 0]), VOID, CORE + np.pad(walls, 1).take(index)).astype(np.uint8)
+    return Cells((row + (outer.top - 1)) * ROW + column + (outer.left - 1), kinds, chances)
+
+
+def look_up(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The position of each wanted key, or -1."""
+    position = np.searchsorted(keys, wanted)
+    return np.where(keys.take(position, mode="clip") == wanted, position, -1)
+
+
+def neighbours(keys: np.ndarray) -> np.ndarray:
+    """The position of the cell at each of `STEPS`, or -1: (4, n)."""
+    found = np.full((4, len(keys)), -1)
+    eastward = np.flatnonzero(np.diff(keys) == 1)
+    found[0, eastward], found[2, eastward + 1] = eastward + 1, eastward
+    found[1] = look_up(keys, keys + ROW)
+    southward = np.flatnonzero(found[1] >= 0)
+    found[3, found[1, southward]] = southward
+    return found
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Numbers the connected parts of a graph in the order of their first nodes."""
+    return connected_components(csr_matrix((np.ones(len(first)), (first, second)), (count, count)), directed=False)[1]
+
+
+def groups(cells: Cells, gap: int) -> np.ndarray:
+    """A number per cell, the same for any two within `gap` cells. Linked cells are under 2 · `gap` apart."""
+    keys = cells.rows // gap * ROW + cells.columns // gap
+    starts = first_of_runs(keys)
+    coarse, of_runs = np.unique(keys[starts], return_inverse=True)
+    near = np.array([look_up(coarse, coarse + step) for step in (1, ROW - 1, ROW, ROW + 1)])
+    return components(len(coarse), np.nonzero(near >= 0)[1], near[near >= 0])[of_runs][np.cumsum(starts) - 1]

@@ -1,0 +1,36 @@
+"""Separating buildings that touch, along the walls where the couplings vanish."""
+
+import numpy as np
+
+from ..arrays import first_of_runs
+from .cells import CORE, Cells, components
+
+
+def connected(near: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Numbers the 4-connected parts of the member cells; -1 for other cells. `near` is from `neighbours`."""
+    # Runs along rows stand in for their cells, which makes the graph several times smaller.
+    is_member = np.append(member, False)
+    starts = member & ~is_member[near[2]]
+    run = np.cumsum(starts) - 1
+    above = np.flatnonzero(member & is_member[near[1]])
+    upper, lower = run[above], run[near[1, above]]
+    new = first_of_runs(upper) | first_of_runs(lower)
+    return np.where(member, np.append(components(starts.sum(), upper[new], lower[new]), -1)[run], -1)
+
+
+def separate(cells: Cells, near: np.ndarray, smallest_core: float) -> np.ndarray:
+    """A building number per cell, from 0 without gaps. Each core takes the rim cells that are nearest to it."""
+    numbers = np.append(connected(near, cells.kinds == CORE), -1)
+    numbers[np.bincount(numbers + 1)[numbers + 1] < smallest_core] = -1
+    free = np.flatnonzero(numbers[:-1] < 0)
+    while True:
+        east, south, west, north = numbers.take(near.take(free, axis=1))
+        # By direction, not by number, so that the result does not depend on what else is in the batch.
+        offered = np.where(east >= 0, east, np.where(south >= 0, south, np.where(west >= 0, west, north)))
+        if (offered < 0).all():
+            break
+        numbers[free] = offered
+        free = free[offered < 0]
+    numbers = numbers[:-1]
+    numbers[free] = numbers.max() + 1 + connected(near, numbers < 0)[free]
+    return (np.cumsum(np.bincount(numbers) > 0) - 1)[numbers]

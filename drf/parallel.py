@@ -1,0 +1,93 @@
+"""Running blocks of work on threads or on a Dask cluster, with results in a fixed order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TypeVar
+
+from .errors import DrfError
+from .progress import Progress
+from .requirements import require
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Each worker holds a block in memory, and beyond this number they mostly wait for the GIL.
+MOST_DEFAULT_WORKERS = 8
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any job runs: its own threads would fight ours for the cores."""
+
+    def __init__(self) -> None:
+        self._lock, self._jobs, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        # QGIS does not ship threadpoolctl, so the plugin zip carries a copy in this package.
+        name = next((each for each in ("threadpoolctl", f"{__package__}.threadpoolctl") if find_spec(each)), None)
+        with self._lock:
+            if name and not self._jobs:
+                self._limits.enter_context(import_module(name).threadpool_limits(1, "blas"))
+            self._jobs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._limits.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where blocks run: on `count` threads (by default one per core), or on the Dask cluster at `scheduler`."""
+
+    count: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.count < 1:
+            raise DrfError("The number of workers must be at least 1.")
+
+    @contextmanager
+    def executor(self) -> Iterator[tuple[Executor, int]]:
+        """An executor, and how many tasks it runs at once."""
+        if self.scheduler:
+            try:
+                client = require("distributed").Client(self.scheduler, timeout=10)
+            except (OSError, ValueError) as error:
+                raise DrfError(f"No Dask scheduler answers at {self.scheduler}: {error}") from error
+            with client:
+                yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+            return
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        count = self.count or min(cores, MOST_DEFAULT_WORKERS)
+        with one_blas_thread, ThreadPoolExecutor(count, "drf") as threads:
+            yield threads, count
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> Iterator[Result]:
+        """The results in the order of `items`. Only a few are under way at a time, which bounds memory."""
+        with self.executor() as (executor, count):
+            running: deque[Future[Result]] = deque()
+            try:
+                for done in range(len(items)):
+                    for item in items[done + len(running) : done + 2 * count + 1]:
+                        running.append(executor.submit(work, item))
+                    progress.report(done / len(items))
+                    while wait([running[0]], timeout=0.1).not_done:
+                        progress.report(done / len(items))
+                    yield running.popleft().result()
+            finally:
+                for future in running:
+                    future.cancel()
+
+
+ALL_CORES = Workers()

@@ -1,0 +1,78 @@
+"""Site grids: squares of 16 working pixels for users to label, empty or filled in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from .assess import shared_areas
+from .chips import TOUCHED, format_labels, read_labels
+from .choices import COLUMN, LABEL, ROW
+from .detect import Detection
+from .errors import DrfError
+from .ground import Shapes
+from .imagery.ortho import Ortho
+from .imagery.source import Source
+from .imagery.windows import Window
+from .learning.examples import LABEL_SITE
+from .models.model import Card, Model
+from .parallel import ALL_CORES, Workers
+from .polygons import affine
+from .progress import SILENT, Progress
+from .staging import staged
+from .tables import Table
+
+MOST_SITES = 500_000
+
+
+def _squares(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return shapely.box(*(np.array([columns, rows, columns + 1, rows + 1]) * LABEL_SITE))
+
+
+def site_grid(
+    source: Source,
+    areas: Sequence[Shapes] = (),
+    model: Model | None = None,
+    workers: Workers = ALL_CORES,
+    progress: Progress = SILENT,
+) -> Table:
+    """The label is masked, or with a model 1 where the site touches what it finds and 0 elsewhere."""
+    ortho = Ortho(source, Card().pixel_size, areas=areas)
+    top, left, bottom, right = cells = Window.around(ortho.region).in_cells(LABEL_SITE)
+    if cells.shape[0] * cells.shape[1] > MOST_SITES:
+        raise DrfError(f"The grid would have over {MOST_SITES:,} sites. Give a smaller area or extent.")
+    rows, columns = (each.ravel() for each in np.mgrid[top:bottom, left:right])
+    inside = shapely.contains_xy(ortho.region, (columns + 0.5) * LABEL_SITE, (rows + 0.5) * LABEL_SITE)
+    rows, columns = rows[inside], columns[inside]
+    squares = ortho.to_crs(_squares(rows, columns))
+    labels = np.ma.masked_all(len(squares), np.int32)
+    if model is not None:
+        detection = Detection(source, model, areas=areas)
+        found = Table.joined(detection.run(workers, progress.part(0, 0.7))).geometries
+        site, _, common = shared_areas(squares, found, progress.part(0.7, 1))
+        needed = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
+        labels[:] = np.bincount(site, common, len(squares)) >= needed * shapely.area(squares)
+    return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
+
+
+def chip_grid(chip: Source, label_file: Path) -> Table:
+    """The sites of a label or prediction file, over its chip."""
+    labels = read_labels(label_file, chip.facts.shape)
+    rows, columns = (each.ravel() for each in np.indices(labels.shape))
+    return Table(
+        affine(_squares(rows, columns), chip.facts.transform), {ROW: rows, COLUMN: columns, LABEL: labels.ravel()}
+    )
+
+
+def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], count: int) -> None:
+    """The inverse of `chip_grid`, from the row, column and label of the labelled ones among `count` sites."""
+    if not sites or len(sites) < count:
+        raise DrfError(f"{count - len(sites):,} sites have no label yet. A label file needs them all.")
+    rows, columns, values = np.array(sites).T
+    labels = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1), int)
+    if labels.size != count:
+        raise DrfError("A label file needs a full rectangle of sites.")
+    labels[rows - rows.min(), columns - columns.min()] = values
+    with staged(path) as draft:
+        draft.write_text(format_labels(labels))
