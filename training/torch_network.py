@@ -1,0 +1,51 @@
+"""The product's layers in PyTorch, with batch normalisation that is folded away on export."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drf.network.architecture import LAYERS, Layer, kernel_shapes
+
+
+def fold(x: Tensor, by: int) -> Tensor:
+    count, channels, rows, columns = x.shape
+    cells = x.permute(0, 2, 3, 1).reshape(count, rows // by, by, columns // by, by * channels)
+    return cells.transpose(2, 3).reshape(count, rows // by, columns // by, -1).permute(0, 3, 1, 2)
+
+
+def unfold(x: Tensor, by: int) -> Tensor:
+    count, _, rows, columns = x.shape
+    cells = x.permute(0, 2, 3, 1).reshape(count, rows, columns, by, -1)
+    return cells.transpose(2, 3).reshape(count, rows * by, columns * by, -1).permute(0, 3, 1, 2)
+
+
+class Network(nn.Module):
+    def __init__(self, layers: Sequence[Layer] = LAYERS) -> None:
+        super().__init__()
+        self.layers = layers
+        shapes = kernel_shapes(layers)
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(before, after, size, padding=size // 2, bias=number == len(shapes) - 1)
+            for number, (size, _, before, after) in enumerate(shapes)
+        )
+        self.norms = nn.ModuleList(nn.BatchNorm2d(shape[3], momentum=0.02) for shape in shapes[:-1])
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs: list[Tensor] = []
+        for number, layer in enumerate(self.layers):
+            hidden = number < len(self.norms)
+            x = self.convolutions[number](fold(x, layer.fold) if layer.fold > 1 else x)
+            x = self.norms[number](x) if hidden else x
+            x = unfold(x, layer.unfold) if layer.unfold > 1 else x
+            x = x if layer.skip is None else x + outputs[layer.skip]
+            x = torch.relu(x) if hidden else x
+            outputs.append(x)
+        return x
+
+    def export(self) -> list[np.ndarray]:
+        """Kernel and bias of each layer in turn, as `drf.network` takes them."""
+        self.eval()
+        fused = [*map(nn.utils.fuse_conv_bn_eval, self.convolutions, self.norms), self.convolutions[-1]]
+        return [part.detach().numpy() for conv in fused for part in (conv.weight.permute(2, 3, 1, 0), conv.bias)]
