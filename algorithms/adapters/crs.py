@@ -1,0 +1,58 @@
+"""Coordinate systems through QGIS."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCoordinateTransformContext,
+    QgsCsException,
+    QgsGeometry,
+    QgsUnitTypes,
+)
+
+
+@dataclass(frozen=True)
+class LayerCrs:
+    crs: QgsCoordinateReferenceSystem
+    context: QgsCoordinateTransformContext = field(compare=False)
+
+    @classmethod
+    def of(cls, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext) -> "LayerCrs | None":
+        # A GeoPackage must name some CRS, so GDAL makes one up for a layer that has none.
+        return cls(crs, context) if crs.isValid() and not crs.description().startswith("Undefined ") else None
+
+    @property
+    def wkt(self) -> str:
+        return self.crs.toWkt(Qgis.CrsWktVariant.PreferredGdal)
+
+    @property
+    def code(self) -> str:
+        return "" if self.crs.authid().startswith("USER") else self.crs.authid()
+
+    @property
+    def geographic(self) -> bool:
+        return self.crs.isGeographic()
+
+    @property
+    def local_unit(self) -> float | None:
+        if self.crs.type() != Qgis.CrsType.Engineering:
+            return None
+        return QgsUnitTypes.fromUnitToUnitFactor(self.crs.mapUnits(), Qgis.DistanceUnit.Meters)
+
+    def project(self, points: np.ndarray, target: "LayerCrs | None") -> np.ndarray:
+        transform = QgsCoordinateTransform(self.crs, target.crs if target else self.crs.toGeographicCrs(), self.context)
+        transform.setBallparkTransformsAreAppropriate(target is None)
+        if not len(points) or not transform.isValid():
+            return np.full(points.shape, np.nan)
+        # As one line, all the points go through in one call.
+        line = QgsGeometry()
+        line.fromWkb(shapely.linestrings(np.vstack([points, points[-1:]])).wkb)
+        try:
+            line.transform(transform)
+        except QgsCsException:
+            return np.full(points.shape, np.nan)
+        return shapely.get_coordinates(shapely.from_wkb(bytes(line.asWkb())))[:-1]

@@ -1,0 +1,164 @@
+"""The parameters of one run of an algorithm, as the engine's types."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import shapely
+from qgis.core import (
+    Qgis,
+    QgsApplication,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProviderRegistry,
+    QgsVariantUtils,
+)
+
+from ...drf.choices import PRESETS
+from ...drf.detect import Detection, Settings
+from ...drf.errors import Cancelled, DrfError
+from ...drf.ground import Shapes
+from ...drf.imagery.source import Source
+from ...drf.labels import Labels, choose_labels
+from ...drf.models.file import choose_model
+from ...drf.models.model import Card, Model
+from ...drf.parallel import Workers
+from ...drf.polygons import as_array
+from ...drf.progress import Progress
+from .crs import LayerCrs
+from .rasters import LayerSource
+from .vectors import Features, read_features
+from .web import WebSource
+
+
+def _given(parameters: dict, name: str) -> bool:
+    return not QgsVariantUtils.isNull(parameters.get(name)) and parameters[name] != ""
+
+
+class Layers:
+    """What has to be taken from the input layers on their own thread, before the run."""
+
+    def __init__(self, algorithm: QgsProcessingAlgorithm, parameters: dict, context: QgsProcessingContext) -> None:
+        self.rasters: dict[str, LayerSource | WebSource] = {}
+        #: Each input's file, and its table if it names one.
+        self.files: list[tuple[str, str | None]] = []
+        for definition in algorithm.parameterDefinitions():
+            name, kind = definition.name(), definition.type()
+            if kind == "file" and _given(parameters, name):
+                self.files.append((algorithm.parameterAsFile(parameters, name, context), None))
+            elif kind == "source" and (layer := algorithm.parameterAsVectorLayer(parameters, name, context)):
+                self._note_file(layer)
+            elif kind == "raster":
+                layer = algorithm.parameterAsRasterLayer(parameters, name, context)
+                if layer is None or not layer.isValid():
+                    raise DrfError(f"Cannot open {parameters.get(name)} as a raster.")
+                drawn = layer.dataProvider().dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
+                self.rasters[name] = (WebSource if drawn else LayerSource)(layer, context.transformContext())
+                self._note_file(layer)
+
+    def _note_file(self, layer: Any) -> None:
+        parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+        if path := parts.get("path"):
+            self.files.append((path, parts.get("layerName") or None))
+            if path.lower().endswith(".vrt"):
+                from osgeo import gdal
+
+                self.files += [(each, None) for each in gdal.OpenEx(path).GetFileList()]
+
+
+class Inputs:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict,
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        layers: Layers,
+    ) -> None:
+        self.algorithm, self.parameters, self.context = algorithm, parameters, context
+        self.feedback, self.layers = feedback, layers
+        self.progress = Progress(self._report, feedback.pushInfo, feedback.pushWarning)
+
+    def _report(self, done: float) -> None:
+        if QgsApplication.platform() == "qgis_process":
+            QgsApplication.processEvents()  # it notices Ctrl-C only here
+        if self.feedback.isCanceled():
+            raise Cancelled
+        self.feedback.setProgress(max(self.feedback.progress(), 100 * done))
+
+    def given(self, name: str) -> bool:
+        return _given(self.parameters, name)
+
+    def text(self, name: str) -> str:
+        return self.algorithm.parameterAsString(self.parameters, name, self.context)
+
+    def names(self, name: str) -> tuple[str, ...]:
+        return tuple(self.algorithm.parameterAsEnumStrings(self.parameters, name, self.context))
+
+    def value(self, name: str) -> Any:
+        """A switch or a number; None for an optional number that was left empty."""
+        algorithm = self.algorithm
+        definition = algorithm.parameterDefinition(name)
+        if definition.type() == "boolean":
+            return algorithm.parameterAsBoolean(self.parameters, name, self.context)
+        if not self.given(name) and QgsVariantUtils.isNull(definition.defaultValue()):
+            return None
+        whole = definition.dataType() == Qgis.ProcessingNumberParameterType.Integer
+        return (algorithm.parameterAsInt if whole else algorithm.parameterAsDouble)(self.parameters, name, self.context)
+
+    def crs(self, name: str) -> LayerCrs | None:
+        return LayerCrs.of(
+            self.algorithm.parameterAsCrs(self.parameters, name, self.context), self.context.transformContext()
+        )
+
+    def features(self, name: str, attributes: bool = True) -> Features:
+        source = self.algorithm.parameterAsSource(self.parameters, name, self.context)
+        if source is None:
+            raise DrfError(self.algorithm.invalidSourceError(self.parameters, name))
+        return read_features(source, self.context.transformContext(), attributes, self.progress)
+
+    def shapes(self, name: str) -> Shapes:
+        return self.features(name, attributes=False).shapes
+
+    def optional_shapes(self, name: str) -> Shapes | None:
+        return self.shapes(name) if self.given(name) else None
+
+    def labels(self) -> Labels:
+        layer, positive = self.features("LABELS"), [each for each in self.text("POSITIVE").split(",") if each.strip()]
+        return choose_labels(layer.table, layer.shapes.crs, layer.shapes.name, self.text("FIELD"), positive)
+
+    def areas(self, raster: str = "INPUT") -> list[Shapes]:
+        """AREA and EXTENT. An extent that names no CRS is in that of `raster`."""
+        areas = [self.shapes("AREA")] if self.given("AREA") else []
+        if self.given("EXTENT"):
+            extent = self.algorithm.parameterAsExtent(self.parameters, "EXTENT", self.context)
+            named = self.algorithm.parameterAsExtentCrs(self.parameters, "EXTENT", self.context)
+            crs = LayerCrs.of(named, self.context.transformContext()) or self.layers.rasters[raster].crs
+            box = shapely.box(extent.xMinimum(), extent.yMinimum(), extent.xMaximum(), extent.yMaximum())
+            areas.append(Shapes(as_array(box), crs, "the extent"))
+        return areas
+
+    def source(self, name: str, areas: Sequence[Shapes], near: Shapes | None = None) -> Source:
+        """A web layer is placed on `areas`, or else on the polygons `near`."""
+        source = self.layers.rasters[name]
+        if isinstance(source, WebSource):
+            limits = areas or ([near] if near else [])
+            source.place(limits, Card().pixel_size, self.feedback)
+        else:
+            source.facts = replace(source.facts, pixel_size=self.value("PIXEL_SIZE") or None)
+        return source
+
+    @property
+    def workers(self) -> Workers:
+        return Workers(self.value("WORKERS"))
+
+    def model(self, preset: str = PRESETS[0]) -> Model:
+        return choose_model(preset, self.text("MODEL"))
+
+    def settings(self) -> Settings:
+        return Settings(self.value("THRESHOLD"), self.value("MIN_AREA"), self.text("OUTLINE"))
+
+    def detection(self, preset: str = PRESETS[0], target: LayerCrs | None = None) -> Detection:
+        areas = self.areas()
+        return Detection(self.source("INPUT", areas), self.model(preset), self.settings(), areas, target)

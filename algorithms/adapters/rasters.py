@@ -1,0 +1,134 @@
+"""Raster layers as sources, read by their own data provider, so that whatever QGIS shows can be processed."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from qgis.core import (
+    Qgis,
+    QgsCoordinateTransformContext,
+    QgsMultiBandColorRenderer,
+    QgsRasterBlockFeedback,
+    QgsRasterDataProvider,
+    QgsRasterLayer,
+    QgsRectangle,
+)
+
+from ...drf.errors import DrfError
+from ...drf.imagery.source import Band, Facts, role_named
+from ...drf.imagery.windows import Window
+from .crs import LayerCrs
+
+_TYPES = {
+    Qgis.DataType.Byte: "u1",
+    Qgis.DataType.Int8: "i1",
+    Qgis.DataType.UInt16: "u2",
+    Qgis.DataType.Int16: "i2",
+    Qgis.DataType.UInt32: "u4",
+    Qgis.DataType.Int32: "i4",
+    Qgis.DataType.Float32: "f4",
+    Qgis.DataType.Float64: "f8",
+}
+_ROLES = {
+    Qgis.RasterColorInterpretation.RedBand: "red",
+    Qgis.RasterColorInterpretation.GreenBand: "green",
+    Qgis.RasterColorInterpretation.BlueBand: "blue",
+    Qgis.RasterColorInterpretation.NIRBand: "nir",
+    Qgis.RasterColorInterpretation.AlphaBand: "alpha",
+    Qgis.RasterColorInterpretation.PaletteIndex: "palette",
+}
+
+
+class Providers:
+    """Clones of a layer's provider, each used by one thread at a time. Create it on the layer's own thread."""
+
+    def __init__(self, layer: QgsRasterLayer) -> None:
+        self._master = layer.dataProvider().clone()
+        self._idle: list[QgsRasterDataProvider] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[QgsRasterDataProvider]:
+        with self._lock:
+            provider = self._idle.pop() if self._idle else self._master.clone()
+        # The engine decides what no-data means, and wants the pixels as they are stored.
+        provider.enableProviderResampling(False)
+        for band in range(1, provider.bandCount() + 1):
+            provider.setUserNoDataValue(band, [])
+            provider.setUseSourceNoDataValue(band, False)
+        yield provider
+        self._idle.append(provider)
+
+
+def extent_of(window: Window, step: int, transform: np.ndarray) -> QgsRectangle:
+    corners = transform @ [[window.left * step, window.right * step], [window.bottom * step, window.top * step], [1, 1]]
+    return QgsRectangle(*corners[:2].T.ravel())
+
+
+def north_up(extent: QgsRectangle, width: float, height: float) -> np.ndarray:
+    return np.array([[width, 0, extent.xMinimum()], [0, -height, extent.yMaximum()], [0, 0, 1]])
+
+
+def _band(provider: QgsRasterDataProvider, number: int) -> Band:
+    ranges = [(each.min(), each.max()) for each in provider.userNoDataValues(number)]
+    if provider.sourceHasNoDataValue(number) and provider.useSourceNoDataValue(number):
+        ranges.append((provider.sourceNoDataValue(number),) * 2)
+    role = _ROLES.get(provider.colorInterpretation(number), "unknown")
+    if role == "unknown":
+        role = role_named(role, provider.bandDescription(number))
+    return Band(role, tuple(ranges))
+
+
+def _palette(provider: QgsRasterDataProvider) -> np.ndarray | None:
+    items = (
+        provider.colorTable(1) if provider.colorInterpretation(1) == Qgis.RasterColorInterpretation.PaletteIndex else []
+    )
+    return np.array([item.color.getRgb() for item in items], np.uint8) if items else None
+
+
+def _chosen_bands(layer: QgsRasterLayer) -> tuple[int, ...] | None:
+    renderer = layer.renderer()
+    if not isinstance(renderer, QgsMultiBandColorRenderer):
+        return None
+    bands = (renderer.redBand() - 1, renderer.greenBand() - 1, renderer.blueBand() - 1)
+    # QGIS falls back on the first three, which is then nobody's choice.
+    return bands if min(bands) >= 0 and bands != (0, 1, 2) else None
+
+
+class LayerSource:
+    """A layer with a grid of pixels of its own."""
+
+    def __init__(self, layer: QgsRasterLayer, context: QgsCoordinateTransformContext) -> None:
+        provider, self._providers = layer.dataProvider(), Providers(layer)
+        extent, numbers = provider.extent(), range(1, provider.bandCount() + 1)
+        self._types = [np.dtype(_TYPES.get(provider.dataType(number), "c8")) for number in numbers]
+        self._location = layer.publicSource()
+        self.crs = LayerCrs.of(layer.crs(), context)
+        self.facts = Facts(
+            name=layer.name(),
+            shape=(provider.ySize(), provider.xSize()),
+            transform=north_up(extent, extent.width() / provider.xSize(), extent.height() / provider.ySize()),
+            crs=self.crs,
+            dtype=np.result_type(*self._types),
+            bands=tuple(_band(provider, number) for number in numbers),
+            palette=_palette(provider),
+            shown=_chosen_bands(layer),
+        )
+
+    def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        pixels, extent = (
+            np.empty((len(bands), *window.shape), self.facts.dtype),
+            extent_of(window, step, self.facts.transform),
+        )
+        # A hair inside, so that rounding cannot make the provider take one more row and resample.
+        extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
+        with self._providers.borrowed() as provider:
+            for plane, band in zip(pixels, bands, strict=True):
+                feedback = QgsRasterBlockFeedback()
+                block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)
+                if not block.isValid() or feedback.errors():
+                    cause = " ".join(feedback.errors())
+                    raise DrfError(f"Cannot read {self._location}: it is damaged or incomplete ({cause}).")
+                plane[:] = np.frombuffer(block.data(), self._types[band]).reshape(window.shape)
+        return pixels

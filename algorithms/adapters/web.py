@@ -1,0 +1,102 @@
+"""Layers that are drawn on request (XYZ, WMTS, WMS) as sources, on a grid that suits the model."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from qgis.core import QgsCoordinateTransformContext, QgsFeedback, QgsRasterBlockFeedback, QgsRasterLayer
+from qgis.PyQt.QtCore import Qt
+
+from ...drf.errors import Cancelled, DrfError
+from ...drf.ground import Shapes, areas_m2, centres, ground_frames
+from ...drf.imagery.source import Band, Facts
+from ...drf.imagery.windows import Window
+from ...drf.polygons import as_array, polygon_parts, repaired
+from .crs import LayerCrs
+from .rasters import Providers, extent_of, north_up
+
+MOST_KM2 = 100
+TRIES = 3
+#: In pixels. Many WMS servers refuse larger pictures.
+_REQUEST = 1024
+#: A zoom level may be this much coarser than the model's grid; the next one costs four times the tiles.
+_COARSER = 1.25
+
+
+class WebSource:
+    """It has no grid until `place` has said where it will be read."""
+
+    facts: Facts
+
+    def __init__(self, layer: QgsRasterLayer, context: QgsCoordinateTransformContext) -> None:
+        provider = layer.dataProvider()
+        self._providers, self._extent, self._resolutions = (
+            Providers(layer),
+            provider.extent(),
+            provider.nativeResolutions(),
+        )
+        self._name, self.crs = layer.name(), LayerCrs.of(layer.crs(), context)
+        self._remote = "type=mbtiles" not in layer.source()
+
+    def _ground(self, limits: Sequence[Shapes]) -> np.ndarray:
+        ground = shapely.from_wkt(self._extent.asWktPolygon())
+        for limit in limits:
+            ground &= shapely.union_all(polygon_parts(repaired(limit.to(self.crs)))[0])
+        if ground.is_empty:
+            raise DrfError(f"The area lies outside {self._name}. Check its position and both CRSs.")
+        if self._remote and not limits:
+            raise DrfError(f"{self._name} is a web layer. Give an extent or an area of up to {MOST_KM2} km².")
+        if self._remote and (km2 := areas_m2(polygon_parts(as_array(ground))[0], self.crs).sum() / 1e6) > MOST_KM2:
+            raise DrfError(
+                f"{km2:,.0f} km² is over the limit of {MOST_KM2} km² for a web layer. Give a smaller extent."
+            )
+        return as_array(ground)
+
+    def place(self, limits: Sequence[Shapes], wanted: float, feedback: QgsFeedback) -> None:
+        """Choose the zoom that gives pixels of about `wanted` metres within all of `limits`."""
+        metres = np.linalg.norm(ground_frames(centres(self._ground(limits)), self.crs)[0], axis=0)
+        size = wanted / metres
+        if self._resolutions:
+            fine_enough = [each for each in self._resolutions if each * metres.max() <= wanted * _COARSER]
+            size = np.full(2, max(fine_enough, default=min(self._resolutions)))
+        shape = (math.ceil(self._extent.height() / size[1]), math.ceil(self._extent.width() / size[0]))
+        bands = tuple(map(Band, ("blue", "green", "red", "mask")))
+        facts = Facts(self._name, shape, north_up(self._extent, *size), self.crs, np.dtype("u1"), bands)
+        self.facts, self._feedback = replace(facts, remote=self._remote), feedback
+
+    def _fetch(self, window: Window, step: int) -> np.ndarray:
+        """QGIS gives no error for a tile that fails, only transparency, so that is what is tried again."""
+        pixels, clear = np.zeros((*window.shape, 4), np.uint8), np.ones(window.shape, bool)
+        for attempt in range(TRIES if self._remote else 1):
+            time.sleep(0.2 * attempt)
+            feedback = QgsRasterBlockFeedback()
+            link = self._feedback.canceled.connect(feedback.cancel, Qt.ConnectionType.DirectConnection)
+            try:
+                if self._feedback.isCanceled():
+                    raise Cancelled
+                with self._providers.borrowed() as provider:
+                    block = provider.block(
+                        1, extent_of(window, step, self.facts.transform), *window.shape[::-1], feedback
+                    )
+            finally:
+                self._feedback.canceled.disconnect(link)
+            if block.isValid():
+                image = block.image()
+                fetched = np.frombuffer(image.constBits().asstring(image.sizeInBytes()), np.uint8).reshape(pixels.shape)
+                np.copyto(pixels, fetched, where=clear[..., None])
+                clear = pixels[..., 3] < 128
+            if not clear.any():
+                break
+        pixels[..., 3] = ~clear
+        return pixels
+
+    def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        pixels = np.empty((*window.shape, 4), np.uint8)
+        for top in range(window.top, window.bottom, _REQUEST):
+            for left in range(window.left, window.right, _REQUEST):
+                part = Window(top, left, top + _REQUEST, left + _REQUEST).within(window)
+                pixels[part.slices(window)] = self._fetch(part, step)
+        return pixels.transpose(2, 0, 1)[list(bands)]

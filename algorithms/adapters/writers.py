@@ -1,0 +1,114 @@
+"""Writing tables and images with what QGIS ships. Failures are OSError, as `staged` expects."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from qgis.core import Qgis, QgsFeature, QgsFeatureSink, QgsField, QgsFields, QgsGeometry
+from qgis.PyQt.QtCore import QMetaType
+from qgis.PyQt.QtGui import QImage
+
+from ...drf.imagery.windows import Window
+from ...drf.progress import Progress
+from ...drf.rasters import CREATION_OPTIONS, RasterPlan
+from ...drf.tables import Table, kept_names
+from .vectors import Features
+
+_TYPES = {"i": QMetaType.Type.LongLong, "f": QMetaType.Type.Double, "O": QMetaType.Type.QString}
+
+
+def _fields(table: Table, kept: QgsFields) -> QgsFields:
+    fields = QgsFields()
+    for field, name in zip(kept.toList(), kept_names(kept.names(), table.columns), strict=True):
+        renamed = QgsField(field)
+        renamed.setName(name)
+        fields.append(renamed)
+    for name, values in table.columns.items():
+        fields.append(QgsField(name, _TYPES[values.dtype.kind]))
+    return fields
+
+
+def _features(table: Table, source: Features | None, multipart: bool) -> Iterator[QgsFeature]:
+    columns = [
+        (np.ma.masked_invalid(each) if each.dtype.kind == "f" else each).tolist() for each in table.columns.values()
+    ]
+    origins = table.origins.tolist() if table.origins is not None else [-1] * len(table)
+    nulls = [None] * len(source.fields) if source else []
+    shapes = shapely.to_wkb(np.where(shapely.is_empty(table.geometries), None, table.geometries))
+    for wkb, origin, *values in zip(shapes, origins, *columns, strict=True):
+        feature, geometry = QgsFeature(), QgsGeometry()
+        if wkb:
+            geometry.fromWkb(wkb)
+            if multipart:
+                geometry.convertToMultiType()
+        feature.setGeometry(geometry)
+        feature.setAttributes((source.attributes[origin] if source and origin >= 0 else nulls) + values)
+        yield feature
+
+
+def write_features(
+    create_sink: Callable[[QgsFields, Qgis.WkbType], Any],
+    tables: Iterable[Table],
+    source: Features | None,
+    progress: Progress,
+) -> int:
+    """Write and close a sink, and return the number of rows. Rows keep the attributes that they had in `source`."""
+    batches, count = iter(tables), 0
+    first = next(batches)
+    kind = Qgis.WkbType.MultiPolygon if first.multipart else Qgis.WkbType.Polygon
+    sink = create_sink(_fields(first, source.fields if source else QgsFields()), kind)
+    try:
+        for table in chain([first], batches):
+            for rows in progress.slices(len(table), 2000):
+                if not sink.addFeatures(
+                    list(_features(table[rows], source, first.multipart)), QgsFeatureSink.Flag.FastInsert
+                ):
+                    raise OSError(sink.lastError())
+            count += len(table)
+        sink.flushBuffer()
+    finally:
+        del sink  # which closes the file, even while a traceback holds this frame
+    return count
+
+
+@contextmanager
+def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
+    from osgeo import gdal
+
+    def checked(action: Callable[[], Any]) -> Any:
+        """Whether GDAL raises is a setting of the whole process, which is not ours to change."""
+        gdal.ErrorReset()
+        try:
+            result = action()
+        except RuntimeError as error:
+            raise OSError(error) from error
+        if gdal.GetLastErrorType() >= gdal.CE_Failure:
+            raise OSError(gdal.GetLastErrorMsg())
+        return result
+
+    def write(window: Window, values: np.ndarray) -> None:
+        checked(lambda: out.WriteRaster(window.left, window.top, *window.shape[::-1], values.astype("f4").tobytes()))
+
+    options = [f"{name}={value}" for name, value in CREATION_OPTIONS.items()]
+    driver = gdal.GetDriverByName("GTiff")
+    out = checked(lambda: driver.Create(str(path), *plan.shape[::-1], len(plan.bands), gdal.GDT_Float32, options))
+    try:
+        out.SetGeoTransform(plan.transform[:2, [2, 0, 1]].ravel().tolist())
+        out.SetProjection(plan.crs.wkt if plan.crs else "")
+        for number, name in enumerate(plan.bands, 1):
+            out.GetRasterBand(number).SetDescription(name)
+            out.GetRasterBand(number).SetNoDataValue(float("nan"))
+        yield write
+        checked(lambda: out.FlushCache())
+    finally:
+        out = None
+
+
+def write_jpeg(path: Path, pixels: np.ndarray) -> None:
+    data, (rows, columns) = pixels.tobytes(), pixels.shape[:2]
+    if not QImage(data, columns, rows, 3 * columns, QImage.Format.Format_RGB888).save(str(path), "JPEG", 95):
+        raise OSError("the picture could not be saved")

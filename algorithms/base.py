@@ -1,0 +1,90 @@
+"""What all the algorithms share. NumPy and the engine are imported only when one runs, so QGIS starts quickly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
+from qgis.PyQt.QtGui import QIcon
+
+from ..drf.errors import DrfError
+from ..drf.requirements import require_engine
+
+if TYPE_CHECKING:
+    from .adapters.call import Call
+
+ICON = str(Path(__file__).parents[1] / "icon.svg")
+FIND, ANALYSE, LEARN = "Find buildings", "Analyse", "Label and train"
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except DrfError as error:
+        raise QgsProcessingException(str(error)) from None
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    """A subclass is named as its class, in lower case, and its docstring is its help."""
+
+    TITLE: str
+    GROUP: str
+
+    def declare(self) -> list[Any]:
+        """The parameters and outputs."""
+        raise NotImplementedError
+
+    def perform(self, call: "Call") -> dict[str, Any]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def displayName(self) -> str:
+        return self.TITLE
+
+    def group(self) -> str:
+        return self.GROUP
+
+    def groupId(self) -> str:
+        return self.GROUP.split()[0].lower()
+
+    def icon(self) -> QIcon:
+        return QIcon(ICON)
+
+    def tags(self) -> list[str]:
+        return ["buildings", "footprints", "orthophoto", "drf"]
+
+    def shortDescription(self) -> str:
+        return self.shortHelpString().partition("\n")[0]
+
+    def shortHelpString(self) -> str:
+        return "\n".join(" ".join(paragraph.split()) for paragraph in str(self.__doc__).split("\n\n"))
+
+    def createInstance(self) -> "Algorithm":
+        return type(self)()
+
+    def initAlgorithm(self, configuration: dict | None = None) -> None:
+        for each in self.declare():
+            (self.addParameter if hasattr(each, "defaultValue") else self.addOutput)(each)
+
+    def prepareAlgorithm(
+        self, parameters: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        with _plain_errors():
+            require_engine()
+            from .adapters.inputs import Layers
+
+            self._layers = Layers(self, parameters, context)
+        return True
+
+    def processAlgorithm(
+        self, parameters: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict:
+        from .adapters.call import Call
+
+        layers, self._layers = self._layers, None  # type: ignore[assignment]
+        with _plain_errors():
+            return self.perform(Call(self, parameters, context, feedback, layers))

@@ -1,0 +1,97 @@
+"""The plugin's entries in the Raster menu, and the toolbar for painting sites."""
+
+from functools import partial
+from html import escape
+from typing import Any
+
+from qgis.core import QgsApplication, QgsProject, QgsVariantUtils
+from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtWidgets import QAction, QActionGroup, QFileDialog
+
+from ..algorithms.base import ICON
+from ..drf.choices import COLUMN, LABEL, ROW, SITE_CLASSES
+from ..drf.errors import DrfError
+from .painter import SitePainter, is_site_grid
+
+MENU = "DRF Structures"
+
+
+class Menus:
+    def __init__(self, iface: Any) -> None:
+        self._iface = iface
+        self.painter = SitePainter(iface.mapCanvas())
+        self.painter.problem.connect(self._warn)
+        QgsProject.instance().layersWillBeRemoved["QStringList"].connect(self.painter.forget)
+        self.toolbar = iface.addToolBar("Paint sites")
+        self.toolbar.setObjectName("DrfPaintSites")
+        self.brushes = QActionGroup(self.toolbar)
+        self.brushes.setExclusionPolicy(QActionGroup.ExclusionPolicy.ExclusiveOptional)
+        for label, title in SITE_CLASSES.items():
+            brush = self.brushes.addAction(self.toolbar.addAction("Erase" if label is None else title.capitalize()))
+            brush.setCheckable(True)
+            brush.setToolTip(f"Click or drag to mark sites as {title}")
+            brush.triggered.connect(partial(self._choose, label))
+        self.painter.deactivated.connect(self._put_down)
+        self.toolbar.addAction(
+            QgsApplication.getThemeIcon("mActionUndo.svg"), "Undo the last stroke", self.painter.undo
+        )
+        self.toolbar.addAction(
+            QgsApplication.getThemeIcon("mActionFileSaveAs.svg"), "Save as a chip's label file…", self._export
+        )
+        self.toolbar.hide()
+        self.entries = [
+            QAction(QIcon(ICON), title, iface.mainWindow()) for title in ("Detect buildings…", "Paint sites")
+        ]
+        for entry, slot in zip(self.entries, (self._detect, self._paint), strict=True):
+            entry.triggered.connect(slot)
+            iface.addPluginToRasterMenu(MENU, entry)
+
+    def remove(self) -> None:
+        self._iface.mapCanvas().unsetMapTool(self.painter)
+        QgsProject.instance().layersWillBeRemoved["QStringList"].disconnect(self.painter.forget)
+        self._iface.mainWindow().removeToolBar(self.toolbar)
+        for entry in self.entries:
+            self._iface.removePluginRasterMenu(MENU, entry)
+        for each in (*self.entries, self.toolbar, self.painter):
+            each.setParent(None)
+            each.deleteLater()
+
+    def _warn(self, text: str) -> None:
+        self._iface.messageBar().pushWarning(MENU, escape(text))
+
+    def _detect(self) -> None:
+        from qgis import processing
+
+        processing.execAlgorithmDialog("drf:detect")
+
+    def _paint(self) -> None:
+        self.toolbar.show()
+        self.brushes.actions()[1].trigger()
+        layer = self._iface.activeLayer()
+        if is_site_grid(layer) and layer.isTemporary():
+            self._warn("This grid is temporary. To keep your labels, right-click it and choose Make Permanent.")
+
+    def _choose(self, label: int | None) -> None:
+        self.painter.label = label
+        self._iface.mapCanvas().setMapTool(self.painter)
+        self.brushes.actions()[list(SITE_CLASSES).index(label)].setChecked(True)
+
+    def _put_down(self) -> None:
+        for brush in self.brushes.actions():
+            brush.setChecked(False)
+
+    def _export(self) -> None:
+        layer = self._iface.activeLayer()
+        if not is_site_grid(layer):
+            self._warn("Select a site grid in the Layers panel.")
+        elif path := QFileDialog.getSaveFileName(self._iface.mainWindow(), "Save labels", "", "Label files (*.txt)")[0]:
+            self.save_label_file(layer, path)
+
+    def save_label_file(self, layer: Any, path: str) -> None:
+        from ..drf.sitegrid import write_label_file
+
+        sites = [(site[ROW], site[COLUMN], site[LABEL]) for site in layer.getFeatures()]
+        try:
+            write_label_file(path, [site for site in sites if not any(map(QgsVariantUtils.isNull, site))], len(sites))
+        except DrfError as error:
+            self._warn(str(error))

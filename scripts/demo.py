@@ -1,0 +1,36 @@
+"""`make demo`: detect buildings in the raster that RASTER names, or in the drawn town."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .plugin_zip import ROOT, install
+from .preview import draw_preview
+from .town import draw_town
+
+
+def main() -> int:
+    folder = ROOT / "build" / "demo"
+    folder.mkdir(parents=True, exist_ok=True)
+    raster = (
+        Path(os.environ["RASTER"]).expanduser().resolve() if os.environ.get("RASTER") else draw_town().save(folder)[0]
+    )
+    layer, preview = folder / "detected.gpkg", folder / "preview.png"
+    with tempfile.TemporaryDirectory() as profile:
+        if shutil.which("qgis_process"):
+            command = ["qgis_process", "run", "drf:detect", "--", f"INPUT={raster}", f"OUTPUT={layer}"]
+            status = subprocess.call(command, env=install(Path(profile)))
+        else:
+            print("QGIS is not installed here, so this runs the drf command.", flush=True)
+            status = subprocess.call([sys.executable, "-m", "drf", "detect", raster, layer])
+    if not status:
+        draw_preview(raster, layer, preview)
+        print(f"Layer:   {layer}\nPreview: {preview}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

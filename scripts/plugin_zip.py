@@ -1,0 +1,40 @@
+"""Build the plugin zip, and install it into a private QGIS profile."""
+
+import os
+import subprocess
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+NAME = "drf_structures"
+_SHIPPED = (
+    *("__init__.py", "plugin.py", "metadata.txt", "icon.svg", "LICENSE", "README.md", "CHANGELOG.md"),
+    *("algorithms/**/*.py", "desktop/*.py", "drf/**/*.py", "drf/models/*.drf", "examples/*.model3", "docs/*"),
+)
+
+
+def build(path: Path = ROOT / "dist" / f"{NAME}.zip") -> Path:
+    files = {file.relative_to(ROOT).as_posix(): file for pattern in _SHIPPED for file in ROOT.glob(pattern)}
+    # QGIS lacks threadpoolctl, without which BLAS's threads halve the speed.
+    for file in distribution("threadpoolctl").files or ():
+        if file.name in ("threadpoolctl.py", "LICENSE"):
+            files[f"drf/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = Path(file.locate())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name, source in sorted(files.items()):
+            archive.write(source, f"{NAME}/{name}")
+    return path
+
+
+def install(folder: Path) -> dict[str, str]:
+    """Install and enable the plugin in a new profile, and return the environment in which QGIS uses it."""
+    with zipfile.ZipFile(build(folder / f"{NAME}.zip")) as archive:
+        archive.extractall(folder / "profiles/default/python/plugins")
+    environment = {"QT_QPA_PLATFORM": "offscreen", **os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(folder)}
+    subprocess.run(["qgis_process", "plugins", "enable", NAME], env=environment, check=True, capture_output=True)
+    return environment
+
+
+if __name__ == "__main__":
+    print(build())
