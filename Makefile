@@ -1,5 +1,5 @@
 # With micromamba, mamba or conda on the PATH, everything runs in real QGIS; otherwise in a plain venv.
-CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done))
+CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $$tool; done; true))
 QGIS ?= 3.44
 PYTHON ?= python3
 export QT_QPA_PLATFORM ?= offscreen

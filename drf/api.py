@@ -19,7 +19,7 @@ from .errors import DrfError
 from .ground import Crs, Shapes
 from .io.crs import parse_crs
 from .io.mosaic import open_raster
-from .io.rasters import FileSource, write_raster
+from .io.rasters import FileSource, small_cache, write_raster
 from .io.vectors import driver_for, read_shapes, read_table, split_layer, with_attributes, write_tables
 from .labels import Labels, choose_labels
 from .models.file import choose_model
@@ -55,6 +55,7 @@ def _check_layer(output: File, crs: Crs | None, *inputs: File | None) -> None:
     _check([output], *inputs)
 
 
+@small_cache()
 def detect(
     raster: Raster,
     output: File,
@@ -87,6 +88,7 @@ def detect(
             return {"count": write_tables(output, tables, job.crs)}
 
 
+@small_cache()
 def train(
     raster: Raster,
     labels: File,
@@ -160,6 +162,7 @@ def density(
     return job.totals(result)
 
 
+@small_cache()
 def change(
     before: Raster,
     after: Raster,
@@ -185,6 +188,7 @@ def change(
     return table.tally("change", CHANGES)
 
 
+@small_cache()
 def audit(
     raster: Raster,
     buildings: File,
@@ -208,6 +212,7 @@ def audit(
     return {**result.table.tally("status", STATUSES), "offset_m": result.offset_m}
 
 
+@small_cache()
 def describe(
     raster: Raster,
     output: File,

@@ -1,6 +1,6 @@
 """The audit job: which buildings of a map the imagery confirms, which it does not show, and which the map lacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -10,6 +10,7 @@ from .detect import Detection
 from .errors import DrfError
 from .evidence import Evidence, Probes, best_shift, gathered, shifts
 from .ground import Shapes
+from .imagery.source import footprint
 from .parallel import ALL_CORES, Workers
 from .polygons import affine, polygon_parts, repaired, without
 from .progress import SILENT, Progress
@@ -55,7 +56,7 @@ def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tup
 
 
 def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress: Progress) -> Audit:
-    cells = evidence.in_cells(the_map)
+    cells = evidence.in_cells(Shapes(the_map.near(footprint(detection.ortho.source.facts)), None))
     near = np.flatnonzero(shapely.intersects(cells, shapely.box(0, 0, *evidence.plan.shape[::-1])))
     if not len(near) and not shapely.is_empty(cells).all():
         progress.warn(f"No polygon of {the_map.name} lies on the ground examined. Check its CRS.")
@@ -71,7 +72,8 @@ def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress
     extra, sureness = _unmapped(evidence, shapely.transform(cells[near], lambda points: points + shift), progress)
     rows, seen = near[covered], seen[covered]
     geometries = np.append(
-        repaired(the_map.to(evidence.plan.crs)[rows]), repaired(affine(extra, evidence.plan.transform))
+        repaired(replace(the_map, polygons=the_map.polygons[rows]).to(evidence.plan.crs)),
+        repaired(affine(extra, evidence.plan.transform)),
     )
     status = np.append(np.where(seen >= SEEN, CONFIRMED, NOT_SEEN), np.full(len(extra), UNMAPPED)).astype(object)
     confidence = np.append(np.where(seen >= SEEN, seen, 1 - seen), sureness).round(3)

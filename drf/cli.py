@@ -98,7 +98,7 @@ def parser() -> argparse.ArgumentParser:
     for name, (summary, arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
         for argument in arguments.split():
-            required = {"required": True} if (name, argument) == ("label-chips", "--model") else {}
+            required: dict[str, Any] = {"required": True} if (name, argument) == ("label-chips", "--model") else {}
             command.add_argument(argument, **_ARGUMENTS[argument], **required)
     return top
 

@@ -12,7 +12,7 @@ from .ground import Shapes, centres
 from .imagery.ortho import Ortho, Picture
 from .imagery.radiometry import RGB
 from .imagery.source import Source
-from .imagery.windows import WINDOW, Window, blocks
+from .imagery.windows import WINDOW, Window
 from .models.descriptors import Describer
 from .models.model import Card
 from .outlines.objects import outline_regions
@@ -48,7 +48,7 @@ class Description:
         self.image = RasterPlan.of_cells(self.ortho, self._cells, support.stride, self._names)
 
     def _blocks(self, side: int, unit: int) -> list[Window]:
-        return [window for row in blocks(self.ortho.region, side, unit) for window in row]
+        return [window for row in self.ortho.blocks(side, unit) for window in row]
 
     def _read(self, window: Window) -> tuple[Window, Picture]:
         outer = window.grown(self._describer.layout.margin)

@@ -14,9 +14,9 @@ from .field.inference import min_cut
 from .ground import Crs, Shapes
 from .imagery.ortho import Ortho, Picture
 from .imagery.source import Source
-from .imagery.windows import Window, blocks
+from .imagery.windows import Window
 from .models.model import Model
-from .outlines.cells import Cells, gather_cells
+from .outlines.cells import CellImages, Cells, gather_cells
 from .outlines.objects import GAP_M, draw, outline_regions
 from .outlines.stitching import Stitcher, split_at_border
 from .parallel import ALL_CORES, Workers
@@ -56,6 +56,23 @@ class _Block:
     images: tuple[np.ndarray, np.ndarray] | None
 
 
+def label_cells(model: Model, picture: Picture, usable: np.ndarray, threshold: float) -> CellImages:
+    """The most probable labelling of a picture. Only cells whose pixels are all `usable` can be found."""
+    cell = model.layout.cell
+    void = ~reduce_cells(np.logical_and, usable, cell)
+    shades = (
+        reduce_cells(np.add, picture.pixels[..., 1].astype(np.uint16 if cell <= 16 else np.uint32), cell) // cell**2
+    ).astype(np.uint8)
+    if void.all():
+        return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), shades)
+    field = model.field(picture)
+    paint = field.sites.paint
+    found = paint(min_cut(field.shifted(-float(logit(threshold))))) & ~void
+    return CellImages(
+        found, paint(field.on_walls()), np.where(void, np.float32(np.nan), paint(field.association)), shades
+    )
+
+
 class Detection:
     """One model on one raster. Creating it checks the input; `run` does the work."""
 
@@ -93,11 +110,11 @@ class Detection:
 
     def _batches(self, workers: Workers, progress: Progress, watch: Watcher | None) -> Iterator[Table]:
         layout, self._with_images = self.model.layout, watch is not None
-        rows = blocks(self.ortho.region, self.ortho.block_side(layout.block), layout.unit)
+        rows = self.ortho.blocks(layout.block, layout.unit)
         windows = [window for row in rows for window in row]
         next_tops = [min(window.top for window in row) / self._cell for row in rows[1:]] + [math.inf]
         row_ends = dict(zip((row[-1] for row in rows), next_tops, strict=True))
-        stitcher, seen, unexamined = Stitcher(self._gap), False, []
+        stitcher, seen, unexamined = Stitcher(self._gap), False, list[shapely.Polygon]()
         for block, window in zip(workers.map(self._examine, windows, progress), windows, strict=True):
             stitcher.add(block.unfinished)
             seen |= block.seen
@@ -136,39 +153,26 @@ class Detection:
         usable = np.ones_like(picture.valid)
         on_raster = outer.within(raster).slices(outer)
         usable[on_raster] = picture.valid[on_raster]
-        void = ~reduce_cells(np.logical_and, usable, self._cell)
-        found, walls, log_odds = self._label(picture, void)
+        images = label_cells(self.model, picture, usable, self.settings.threshold)
         outer, core = outer.in_cells(self._cell), self._core(window)
-        cells = gather_cells(found, walls, log_odds, outer, core, self._gap)
+        cells = gather_cells(images, outer, core, self._gap)
         finished, unfinished = split_at_border(cells, core, self._gap)
         inner = core.slices(outer)
-        unexamined = outline_regions(void[inner] - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
-        images = self._images(picture, log_odds, outer, core) if self._with_images else None
-        return _Block(self._finish(finished), unfinished, not void[inner].all(), unexamined, images)
+        void = np.isnan(images.log_odds[inner])
+        unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
+        watched = (self._probability(images.log_odds[inner], core), images.shades[inner]) if self._with_images else None
+        return _Block(self._finish(finished), unfinished, not void.all(), unexamined, watched)
 
-    def _label(self, picture: Picture, void: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Per cell: whether it was found, whether it is on a wall, and its log-odds (NaN off data)."""
-        if void.all():
-            return ~void, ~void, np.full(void.shape, np.nan, np.float32)
-        field = self.model.field(picture)
-        paint = field.sites.paint
-        found = paint(min_cut(field.shifted(-float(logit(self.settings.threshold))))) & ~void
-        return found, paint(field.on_walls()), np.where(void, np.float32(np.nan), paint(field.association))
-
-    def _images(
-        self, picture: Picture, log_odds: np.ndarray, outer: Window, core: Window
-    ) -> tuple[np.ndarray, np.ndarray]:
-        inner = core.slices(outer)
-        probability = (sigmoid(log_odds[inner]) * 256).round() / 256  # few levels compress well
+    def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
+        probability = (sigmoid(log_odds) * 256).round() / 256  # few levels compress well
         region = affine(as_array(self.ortho.region), np.diag([1 / self._cell, 1 / self._cell, 1]))
         if not region[0].contains(core.box.buffer(-0.5)):
             probability[burn_in(region, core) == 0] = np.nan
-        green = picture.pixels[..., 1].astype(np.uint32)
-        return probability, (reduce_cells(np.add, green, self._cell)[inner] // self._cell**2).astype(np.uint8)
+        return probability
 
     def _finish(self, cells: Cells) -> Table:
         settings, card = self.settings, self.model.card
-        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres)
+        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, card.merging)
         polygons, owners = polygon_parts(clip(objects.polygons, self.ortho.region))
         in_crs = self.ortho.to_crs(polygons)
         # Rounding in the move can make a ring that only just cleared itself touch.

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from .errors import DrfError
+from .polygons import clip, repaired
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014  # WGS 84
 
@@ -48,6 +49,21 @@ class Shapes:
         if not np.isfinite(shapely.get_coordinates(moved)).all():
             raise DrfError(f"The coordinates of {self.name} do not fit their CRS. Assign the right CRS.")
         return moved
+
+    def near(self, ground: "Shapes") -> np.ndarray:
+        """Valid polygons in the CRS of `ground`, without what lies far from it and might not fit that CRS."""
+        polygons = repaired(self.polygons)
+        if self.crs is None or ground.crs is None or self.crs == ground.crs:
+            return polygons
+        outline = shapely.segmentize(ground.polygons, shapely.length(ground.polygons) / 64)
+        corners = ground.crs.project(shapely.get_coordinates(outline), self.crs)
+        if np.isfinite(corners).all():
+            low, high = corners.min(0), corners.max(0)
+            polygons = clip(polygons, shapely.box(*(2 * low - high), *(2 * high - low)))
+            # A long side is not straight in another CRS.
+            long = shapely.length(polygons) > (high - low).max()
+            polygons[long] = shapely.segmentize(polygons[long], (high - low).max() / 32)
+        return repaired(Shapes(polygons, self.crs, self.name).to(ground.crs))
 
 
 def check_crs_fits(path: str, crs: Crs | None) -> None:

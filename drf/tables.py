@@ -33,6 +33,11 @@ class Table:
     def multipart(self) -> bool:
         return bool((shapely.get_type_id(self.geometries) == shapely.GeometryType.MULTIPOLYGON).any())
 
+    @property
+    def shapes(self) -> int:
+        """How many rows have a geometry."""
+        return int((shapely.get_num_coordinates(self.geometries) > 0).sum())
+
     def tally(self, column: str, values: Sequence[str]) -> dict[str, int]:
         return {value: int((self.columns[column] == value).sum()) for value in values}
 

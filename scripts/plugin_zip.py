@@ -15,15 +15,22 @@ _SHIPPED = (
 
 
 def build(path: Path = ROOT / "dist" / f"{NAME}.zip") -> Path:
-    files = {file.relative_to(ROOT).as_posix(): file for pattern in _SHIPPED for file in ROOT.glob(pattern)}
-    # QGIS lacks threadpoolctl, without which BLAS's threads halve the speed.
+    files = {
+        file.relative_to(ROOT).as_posix(): file.read_bytes() for pattern in _SHIPPED for file in ROOT.glob(pattern)
+    }
+    # QGIS lacks threadpoolctl, without which BLAS's threads halve the speed. Its command line is cut off,
+    # since the plugin repository refuses the exec() in it.
     for file in distribution("threadpoolctl").files or ():
         if file.name in ("threadpoolctl.py", "LICENSE"):
-            files[f"drf/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = Path(file.locate())
+            files[f"drf/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = file.read_binary().partition(
+                b"def _main("
+            )[0]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for name, source in sorted(files.items()):
-            archive.write(source, f"{NAME}/{name}")
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in sorted(files.items()):
+            member = zipfile.ZipInfo(f"{NAME}/{name}")
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, content, zipfile.ZIP_DEFLATED)
     return path
 
 

@@ -31,6 +31,11 @@ class SceneCrops:
         large = built & (np.bincount(cells.ravel())[cells] * (CELL * self.size) ** 2 > LARGE_ROOF_M2)
         near = ndimage.maximum_filter(built, 7)
         odds = valid * ndimage.uniform_filter(valid.astype(float), 9).clip(0) ** 2 * (1 + 2 * near + 6 * large)
+        if scene.trust == 1:  # no buildings here, so dwell on what might pass for one: ships, piers, rocks
+            green = self.pixels[CELL // 2 :: CELL, CELL // 2 :: CELL, 1].astype(float)
+            odds *= 3 + ndimage.uniform_filter(np.abs(ndimage.laplace(green)) * ndimage.binary_erosion(valid), 3).clip(
+                0
+            )
         self.columns, self.cumulative = cells.shape[1], np.cumsum(odds)
 
     def cut(self, rng: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -57,6 +62,15 @@ class SceneCrops:
             warp(self.teacher, to_teacher + np.outer(step, [0, 0, 1]), side // 2, cv2.INTER_LINEAR) for step in steps
         ]
         return pixels, numbers, np.stack([views[0][..., 0], views[1][..., 1], views[2][..., 1]], -1) / np.float32(255)
+
+
+def reroof(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) -> None:
+    """Give some roofs another colour and less texture, up to a glaring white."""
+    for number in rng.permutation(np.setdiff1d(numbers[::8, ::8], [0, NO_DATA]))[:4]:
+        roof = numbers == number
+        colour = rng.uniform(50, 300) * np.exp(rng.normal(0, 0.2, 3) * rng.integers(2))
+        own = pixels[roof].astype(np.float32)
+        pixels[roof] = ((own - own.mean(0)).mean(1, keepdims=True) * rng.uniform(0.1, 1) + colour).clip(0, 255)
 
 
 def recolour(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -101,6 +115,9 @@ class Crops:
         chosen = [self.scenes[i] for i in rng.choice(len(self.scenes), count, p=self.shares / self.shares.sum())]
         pixels, numbers, taught = zip(*(each.cut(rng, side) for each in chosen), strict=True)
         known = np.stack(numbers) != NO_DATA
+        for each, image, labels in zip(chosen, pixels, numbers, strict=True):
+            if each.teacher is not None and each.scene.trust >= 0.7 and rng.random() < 0.12:
+                reroof(image, labels, rng)
         images = np.stack([refocus(recolour(each, rng), rng) for each in pixels])
         images[~known] = 128
         wanted, weights = targets(np.stack(numbers) * known, known)

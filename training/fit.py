@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.unet import UNet
+from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
 from .scenes import WORK
 from .torch_network import Network
-
-SIDE = 192
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,7 +24,7 @@ class Muon(torch.optim.Optimizer):
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def step(self) -> None:
         group = self.param_groups[0]
         for kernel in group["params"]:
             momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 0.05)
@@ -49,7 +48,9 @@ def loss(logits: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
     entropy = nn.functional.binary_cross_entropy_with_logits(logits, wanted, weights)
     chance = logits.sigmoid() * weights
     overlap, total = (chance * wanted).sum((0, 1, 2)), (chance + wanted * weights).sum((0, 1, 2))
-    return 2 * entropy + (1 - (2 * overlap + 100) / (total + 100)) @ torch.tensor([0.6, 0.25, 0.25])
+    return ENTROPY_WEIGHT * entropy + (1 - (2 * overlap + DICE_SMOOTHING) / (total + DICE_SMOOTHING)) @ torch.tensor(
+        DICE_WEIGHTS
+    )
 
 
 def build(kind: str, weights: str | None = None) -> nn.Module:
@@ -75,6 +76,7 @@ def main() -> None:
     parser.add_argument("--start", help="the checkpoint to go on from")
     parser.add_argument("--taught", action="store_true", help="mix in the teacher's labels")
     parser.add_argument("--rate", type=float, default=1.0, help="factor on the learning rates")
+    parser.add_argument("--side", type=int, default=192, help="of the crops, in pixels")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -86,7 +88,7 @@ def main() -> None:
     begun, done, losses, saved, steps = time.process_time(), 0.0, [], 0.0, 0
     while done < 1:
         done, steps = (time.process_time() - begun) / (60 * args.minutes), steps + 1
-        images, wanted, weights = crops.batch(6 if args.kind == "unet" else 12, SIDE)
+        images, wanted, weights = crops.batch(6 if args.kind == "unet" else 12, args.side)
         with torch.autocast("cpu"):
             logits = model(as_input(images))
         value = loss(logits.permute(0, 2, 3, 1).float(), torch.from_numpy(wanted), torch.from_numpy(weights))

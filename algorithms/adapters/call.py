@@ -75,7 +75,7 @@ class Call(Inputs):
         self.check_crs(name, crs)
         value, file = self.parameters[name], self._layer_files.get(name)
 
-        def write(destination: Any) -> int:
+        def write(destination: Any) -> tuple[int, int]:
             def create_sink(fields: Any, kind: Any) -> Any:
                 system = crs.crs if crs else QgsCoordinateReferenceSystem()
                 arguments = ({name: destination}, name, self.context, fields, kind, system)
@@ -89,13 +89,13 @@ class Call(Inputs):
 
         if file is None:
             try:
-                count = write(value)
+                count, _ = write(value)
             except OSError as error:
                 raise DrfError(f"Cannot write {name}: {error}") from error
         else:
             with staged(file.path) as draft:
-                count = write(file.sink_for(draft))
-                file.check_whole(draft, count)
+                count, shapes = write(file.sink_for(draft))
+                file.check_whole(draft, shapes)
             self._results[name] = file.address(file.path)
             if project := getattr(value, "destinationProject", None):
                 details = QgsProcessingContext.LayerDetails(value.destinationName or file.layer, project, name)

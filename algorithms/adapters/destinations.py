@@ -61,10 +61,10 @@ class LayerFile:
                     return f"{written}|layername={self.layer}"
         return str(written)
 
-    def check_whole(self, draft: Path, count: int) -> None:
-        """Some drivers report nothing when the disk fills up."""
+    def check_whole(self, draft: Path, shapes: int) -> None:
+        """Some drivers report nothing when the disk fills up, so the shapes are read back and counted."""
         options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
         options.skipCrsValidation = True
         layer = QgsVectorLayer(self.address(draft), "", "ogr", options)
-        if count and (not layer.isValid() or layer.featureCount() != count):
+        if sum(feature.hasGeometry() for feature in layer.getFeatures()) != shapes:
             raise OSError("the file is incomplete")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import shapely
+from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsApplication,
@@ -62,8 +63,6 @@ class Layers:
         if path := parts.get("path"):
             self.files.append((path, parts.get("layerName") or None))
             if path.lower().endswith(".vrt"):
-                from osgeo import gdal
-
                 self.files += [(each, None) for each in gdal.OpenEx(path).GetFileList()]
 
 
@@ -81,11 +80,11 @@ class Inputs:
         self.progress = Progress(self._report, feedback.pushInfo, feedback.pushWarning)
 
     def _report(self, done: float) -> None:
+        self.feedback.setProgress(max(self.feedback.progress(), 100 * done))
         if QgsApplication.platform() == "qgis_process":
             QgsApplication.processEvents()  # it notices Ctrl-C only here
         if self.feedback.isCanceled():
             raise Cancelled
-        self.feedback.setProgress(max(self.feedback.progress(), 100 * done))
 
     def given(self, name: str) -> bool:
         return _given(self.parameters, name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsCoordinateTransformContext,
@@ -16,7 +17,7 @@ from qgis.core import (
 )
 
 from ...drf.errors import DrfError
-from ...drf.imagery.source import Band, Facts, role_named
+from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
 from .crs import LayerCrs
 
@@ -59,6 +60,19 @@ class Providers:
             provider.setUseSourceNoDataValue(band, False)
         yield provider
         self._idle.append(provider)
+
+
+@contextmanager
+def _reading_strictly() -> Iterator[None]:
+    """For this thread alone, so that the rest of QGIS is not affected."""
+    earlier = {name: gdal.GetThreadLocalConfigOption(name) for name in STRICT_READING}
+    try:
+        for name, value in STRICT_READING.items():
+            gdal.SetThreadLocalConfigOption(name, value)
+        yield
+    finally:
+        for name, value in earlier.items():
+            gdal.SetThreadLocalConfigOption(name, value)
 
 
 def extent_of(window: Window, step: int, transform: np.ndarray) -> QgsRectangle:
@@ -112,6 +126,7 @@ class LayerSource:
             crs=self.crs,
             dtype=np.result_type(*self._types),
             bands=tuple(_band(provider, number) for number in numbers),
+            striped=provider.xBlockSize() == provider.xSize(),
             palette=_palette(provider),
             shown=_chosen_bands(layer),
         )
@@ -123,7 +138,7 @@ class LayerSource:
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        with self._providers.borrowed() as provider:
+        with self._providers.borrowed() as provider, _reading_strictly():
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = QgsRasterBlockFeedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

@@ -41,7 +41,7 @@ class Features:
 def read_features(
     source: QgsProcessingFeatureSource, context: QgsCoordinateTransformContext, attributes: bool, progress: Progress
 ) -> Features:
-    request, shapes, rows = QgsFeatureRequest(), [], []
+    request, shapes, rows = QgsFeatureRequest(), list[bytes | None](), []
     if not attributes:
         request.setNoAttributes()
     # The engine mends invalid polygons, where QGIS would stop at the first.

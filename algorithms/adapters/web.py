@@ -1,9 +1,7 @@
 """Layers that are drawn on request (XYZ, WMTS, WMS) as sources, on a grid that suits the model."""
 
-import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -13,8 +11,8 @@ from qgis.PyQt.QtCore import Qt
 from ...drf.errors import Cancelled, DrfError
 from ...drf.ground import Shapes, areas_m2, centres, ground_frames
 from ...drf.imagery.source import Band, Facts
-from ...drf.imagery.windows import Window
-from ...drf.polygons import as_array, polygon_parts, repaired
+from ...drf.imagery.windows import WINDOW, Window
+from ...drf.polygons import affine, as_array, polygon_parts, repaired
 from .crs import LayerCrs
 from .rasters import Providers, extent_of, north_up
 
@@ -57,15 +55,24 @@ class WebSource:
 
     def place(self, limits: Sequence[Shapes], wanted: float, feedback: QgsFeedback) -> None:
         """Choose the zoom that gives pixels of about `wanted` metres within all of `limits`."""
-        metres = np.linalg.norm(ground_frames(centres(self._ground(limits)), self.crs)[0], axis=0)
+        ground = self._ground(limits)
+        metres = np.linalg.norm(ground_frames(centres(ground), self.crs)[0], axis=0)
         size = wanted / metres
         if self._resolutions:
             fine_enough = [each for each in self._resolutions if each * metres.max() <= wanted * _COARSER]
             size = np.full(2, max(fine_enough, default=min(self._resolutions)))
-        shape = (math.ceil(self._extent.height() / size[1]), math.ceil(self._extent.width() / size[0]))
+        # On the tiles' own pixels, but no larger than needed: the whole world fits in few other CRSs.
+        world, pixels = (
+            north_up(self._extent, *size),
+            np.round([self._extent.height(), self._extent.width()] / size[::-1]),
+        )
+        window = Window.around(affine(ground[0], np.linalg.inv(world)), WINDOW).grown(WINDOW)
+        window = window.within(Window(0, 0, *map(int, pixels)))
         bands = tuple(map(Band, ("blue", "green", "red", "mask")))
-        facts = Facts(self._name, shape, north_up(self._extent, *size), self.crs, np.dtype("u1"), bands)
-        self.facts, self._feedback = replace(facts, remote=self._remote), feedback
+        self.facts = Facts(
+            self._name, window.shape, world @ window.from_pixels, self.crs, np.dtype("u1"), bands, remote=self._remote
+        )
+        self._feedback = feedback
 
     def _fetch(self, window: Window, step: int) -> np.ndarray:
         """QGIS gives no error for a tile that fails, only transparency, so that is what is tried again."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from osgeo import gdal
 from qgis.core import Qgis, QgsFeature, QgsFeatureSink, QgsField, QgsFields, QgsGeometry
 from qgis.PyQt.QtCore import QMetaType
 from qgis.PyQt.QtGui import QImage
@@ -38,7 +39,7 @@ def _features(table: Table, source: Features | None, multipart: bool) -> Iterato
     ]
     origins = table.origins.tolist() if table.origins is not None else [-1] * len(table)
     nulls = [None] * len(source.fields) if source else []
-    shapes = shapely.to_wkb(np.where(shapely.is_empty(table.geometries), None, table.geometries))
+    shapes = np.where(shapely.is_empty(table.geometries), b"", shapely.to_wkb(table.geometries))
     for wkb, origin, *values in zip(shapes, origins, *columns, strict=True):
         feature, geometry = QgsFeature(), QgsGeometry()
         if wkb:
@@ -55,9 +56,9 @@ def write_features(
     tables: Iterable[Table],
     source: Features | None,
     progress: Progress,
-) -> int:
-    """Write and close a sink, and return the number of rows. Rows keep the attributes that they had in `source`."""
-    batches, count = iter(tables), 0
+) -> tuple[int, int]:
+    """Write and close a sink, and count the rows and those with a shape. Rows keep their attributes in `source`."""
+    batches, count, shapes = iter(tables), 0, 0
     first = next(batches)
     kind = Qgis.WkbType.MultiPolygon if first.multipart else Qgis.WkbType.Polygon
     sink = create_sink(_fields(first, source.fields if source else QgsFields()), kind)
@@ -68,17 +69,15 @@ def write_features(
                     list(_features(table[rows], source, first.multipart)), QgsFeatureSink.Flag.FastInsert
                 ):
                     raise OSError(sink.lastError())
-            count += len(table)
+            count, shapes = count + len(table), shapes + table.shapes
         sink.flushBuffer()
     finally:
         del sink  # which closes the file, even while a traceback holds this frame
-    return count
+    return count, shapes
 
 
 @contextmanager
 def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
-    from osgeo import gdal
-
     def checked(action: Callable[[], Any]) -> Any:
         """Whether GDAL raises is a setting of the whole process, which is not ours to change."""
         gdal.ErrorReset()
@@ -106,6 +105,10 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
         checked(lambda: out.FlushCache())
     finally:
         out = None
+    # GDAL writes the last tiles on closing, where it reports no failure.
+    written = checked(lambda: gdal.Open(str(path)))
+    for number in range(1, len(plan.bands) + 1):
+        checked(written.GetRasterBand(number).Checksum)
 
 
 def write_jpeg(path: Path, pixels: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Telling black or white fill from deep shadows and saturated roofs, which have the very same values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def find_fill(blank: Blank, window: Window, raster: Window, metres: float) -> tu
     cells = solid_cells(blank.pixels)
     metres *= CELL
     edge_needed = min(EDGE_METRES, min(raster.shape) / CELL * metres / 4)
-    sides = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
+    sides: list[Any] = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
     if cells.sum() * metres**2 < blank.fill_m2 and not any(cells[side].any() for side in sides):
         return None, False
     from scipy import ndimage  # slow to import, and most rasters never get here

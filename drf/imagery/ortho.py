@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -15,11 +15,13 @@ from .grid import pixel_metres, working_grid
 from .radiometry import RGB, choose_radiometry, flagged
 from .resampling import Axis, resample
 from .source import Source, Upright, footprint
-from .windows import Window
+from .windows import WINDOW, Window, blocks
 
 #: What stands in for no-data. The network takes it as zero.
 GREY = 128
 _MOST_BYTES_PER_READ = 32e6
+#: A small raster is cut into blocks down to this side, so that it too keeps several cores busy.
+_SMALL_BLOCK = 768
 
 
 @dataclass(frozen=True)
@@ -60,19 +62,16 @@ class Ortho:
         self.radiometry = choose_radiometry(self.source, self.grid.step, channels)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
-        polygons = polygon_parts(repaired(area.polygons))[0]
-        if not len(polygons):
+        if not (shapely.area(shapely.envelope(area.polygons)) > 0).any():
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
-        # A long side is not straight in another CRS.
-        dense = polygons if area.crs == self.crs else shapely.segmentize(polygons, shapely.length(polygons) / 64)
-        inside = ground & shapely.union_all(repaired(replace(area, polygons=dense).to(self.crs)))
+        inside = ground & shapely.union_all(area.near(footprint(self.source.facts)))
         if not inside.area:
             raise DrfError(f"The area ({area.name}) lies outside {self.name}. Check its position and both CRSs.")
         return shapely.multipolygons(polygon_parts(as_array(inside))[0])
 
     def to_grid(self, shapes: Shapes) -> np.ndarray:
         """Users' polygons, valid and in working pixels."""
-        return repaired(affine(shapes.to(self.crs), np.linalg.inv(self.grid.transform)))
+        return repaired(affine(shapes.near(footprint(self.source.facts)), np.linalg.inv(self.grid.transform)))
 
     def to_crs(self, geometries: np.ndarray) -> np.ndarray:
         return affine(geometries, self.grid.transform)
@@ -82,11 +81,17 @@ class Ortho:
             return shapely.area(in_crs) * self.grid.metres**2 / abs(np.linalg.det(self.grid.transform))
         return areas_m2(in_crs, self.crs)
 
-    def block_side(self, wanted: int) -> int:
-        """`wanted`, or less if a block's samples would take too much memory."""
+    def blocks(self, side: int, unit: int) -> list[list[Window]]:
+        """Rows of blocks that cover the region, each of up to `side`² pixels. The number of workers has no say."""
+        facts = self.source.facts
         bands = len(self.radiometry.channels) + len(self.radiometry.masks)
-        per_pixel = bands * self.source.facts.dtype.itemsize * math.prod(self.grid.ratios)
-        return min(wanted, int(math.sqrt(_MOST_BYTES_PER_READ / per_pixel)))
+        per_pixel = bands * facts.dtype.itemsize * math.prod(self.grid.ratios)
+        shared_out = max(_SMALL_BLOCK**2, self.region.area / 8)
+        pixels = int(min(side**2, _MOST_BYTES_PER_READ / per_pixel, shared_out))
+        height = math.isqrt(pixels)
+        if facts.striped:  # wide, low blocks decode each strip the fewest times
+            height = min(height, max(2 * WINDOW, pixels // Window.around(self.region, WINDOW).shape[1]))
+        return blocks(self.region, (height, pixels // height), unit)
 
     def read(self, window: Window) -> Picture:
         """Any window of the working grid. What lies off the raster is not valid."""

@@ -10,6 +10,9 @@ from ..ground import Crs, Shapes
 from ..polygons import affine, as_array
 from .windows import Window
 
+#: GDAL settings without which a truncated file reads as if it were whole.
+STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
+
 
 @dataclass(frozen=True)
 class Band:
@@ -28,6 +31,8 @@ class Facts:
     crs: Crs | None
     dtype: np.dtype
     bands: tuple[Band, ...]
+    #: Stored in strips of the full width, which must be decoded whole.
+    striped: bool = False
     #: Red, green, blue and alpha per value of a palette band.
     palette: np.ndarray | None = None
     #: The bands, counted from 0, that the user chose as red, green and blue.
@@ -60,7 +65,12 @@ class Upright:
             transform, shape = transform[:, [1, 0, 2]], (shape[1], shape[0])
         self._down, self._across = -1 if transform[1, 1] > 0 else 1, -1 if transform[0, 0] < 0 else 1
         flip = [[self._across, 0, shape[1] * (self._across < 0)], [0, self._down, shape[0] * (self._down < 0)]]
-        self.facts = replace(facts, shape=shape, transform=transform @ np.array([*flip, [0, 0, 1]]))
+        self.facts = replace(
+            facts,
+            shape=shape,
+            striped=facts.striped and not self._swapped,
+            transform=transform @ np.array([*flip, [0, 0, 1]]),
+        )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         rows, columns = (length // step for length in self.facts.shape)

@@ -58,20 +58,20 @@ class Window(NamedTuple):
         return slice(top, max(top, bottom)), slice(left, max(left, right))
 
 
-def blocks(region: shapely.Geometry, side: int, unit: int) -> list[list[Window]]:
-    """Rows of blocks of at most about `side` pixels that cover `region`, with corners on multiples of `unit`.
+def blocks(region: shapely.Geometry, shape: tuple[int, int], unit: int) -> list[list[Window]]:
+    """Rows of blocks of at most about `shape` that cover `region`, with corners on multiples of `unit`.
 
     Each block is made of whole windows, and shrunk to the part of the region that it holds.
     """
     window = round_up(WINDOW, unit)
     bounds = Window.around(region, window)
 
-    def cuts(start: int, end: int) -> list[int]:
+    def cuts(start: int, end: int, side: int) -> list[int]:
         windows = (end - start) // window
         count = math.ceil(windows / max(1, side // window))
         return [start + windows * number // count * window for number in range(count + 1)]
 
-    rows, columns = cuts(bounds.top, bounds.bottom), cuts(bounds.left, bounds.right)
+    rows, columns = cuts(bounds.top, bounds.bottom, shape[0]), cuts(bounds.left, bounds.right, shape[1])
     plan = []
     for top, bottom in pairwise(rows):
         strip = shapely.intersection(region, shapely.box(bounds.left, top, bounds.right, bottom))

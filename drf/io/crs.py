@@ -11,6 +11,9 @@ from rasterio.warp import transform
 
 from ..errors import DrfError
 
+#: It names no datum, so PROJ looks for no shift grid, which could be missing and would not change a scale.
+_LONGITUDE_LATITUDE = CRS.from_proj4("+proj=longlat +ellps=WGS84")
+
 
 @dataclass(frozen=True)
 class FileCrs:
@@ -34,7 +37,9 @@ class FileCrs:
 
     def project(self, points: np.ndarray, target: "FileCrs | None") -> np.ndarray:
         try:
-            return np.column_stack(transform(self.crs, target.crs if target else "EPSG:4326", *points.T.tolist()))
+            return np.column_stack(
+                transform(self.crs, target.crs if target else _LONGITUDE_LATITUDE, *points.T.tolist())
+            )
         except CPLE_BaseError:
             return np.full(points.shape, np.nan)
 

@@ -14,13 +14,17 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from ..errors import DrfError
-from ..imagery.source import Band, Facts, role_named
+from ..imagery.source import STRICT_READING, Band, Facts, role_named
 from ..imagery.windows import Window
 from ..rasters import CREATION_OPTIONS, RasterPlan
 from .crs import parse_crs
 
-#: GDAL would otherwise let its cache grow to a twentieth of the machine's memory.
-_SETTINGS = {"GDAL_CACHEMAX": 32_000_000, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
+
+@contextmanager
+def small_cache() -> Iterator[None]:
+    """GDAL would otherwise let its cache grow to a twentieth of the machine's memory."""
+    with rasterio.Env(GDAL_CACHEMAX=32_000_000):
+        yield
 
 
 def _as_rasterio(window: Window, step: int = 1) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -64,6 +68,7 @@ class FileSource:
             crs=None if unplaced else parse_crs(dataset.crs),
             dtype=np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64")),
             bands=tuple(bands),
+            striped=dataset.block_shapes[0][1] == dataset.width,
             palette=np.array([colours[value] for value in range(len(colours))], np.uint8) if colours else None,
         )
 
@@ -80,7 +85,7 @@ class FileSource:
         pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
         stored = [band + 1 for band in bands if band < dataset.count]
         try:
-            with rasterio.Env(**_SETTINGS):
+            with rasterio.Env(**STRICT_READING):
                 if stored:
                     dataset.read(stored, window=_as_rasterio(window, step), out=pixels[: len(stored)])
                 if len(stored) < len(bands):
@@ -97,7 +102,7 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
     """A function that writes a window of a GeoTIFF. Failures are OSError, as `staged` expects."""
     profile: dict[str, Any] = {"height": plan.shape[0], "width": plan.shape[1], "count": len(plan.bands)}
     profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
-    with rasterio.Env(**_SETTINGS):
+    with small_cache():
         try:
             with rasterio.open(
                 path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS
@@ -106,6 +111,7 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
                 yield lambda window, values: out.write(values, window=_as_rasterio(window))
             # GDAL writes the last tiles on closing, where it reports no failure.
             with rasterio.open(path) as written:
-                written.checksum(1)
+                for band in written.indexes:
+                    written.checksum(band)
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(error.__cause__ or error) from error

@@ -68,35 +68,52 @@ def driver_for(path: str | Path, crs: Crs | None) -> str:
     return DRIVERS[ending]
 
 
-def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
-    """Write a layer named after the file, and return its number of rows. `tables` has at least one."""
-    count, driver = 0, driver_for(path, crs)
+def _write_geopackage(path: Path, layer: str, tables: Iterable[Table], crs: Crs | None) -> tuple[int, int]:
+    count = shapes = 0
+    for number, table in enumerate(tables):
+        columns = table.columns.values()
+        pyogrio.raw.write(
+            str(path),
+            shapely.to_wkb(table.geometries),
+            [np.ma.getdata(values) for values in columns],
+            np.array(list(table.columns), object),
+            field_mask=[np.ma.getmaskarray(values) if np.ma.is_masked(values) else None for values in columns],
+            layer=layer,
+            driver="GPKG",
+            geometry_type="MultiPolygon" if table.multipart else "Polygon",
+            crs=crs and crs.wkt,
+            promote_to_multi=table.multipart,
+            append=number > 0,
+        )
+        count, shapes = count + len(table), shapes + table.shapes
+    return count, shapes
+
+
+def _convert(source: Path, path: Path, driver: str, crs: Crs | None, shapes: int) -> None:
     # FlatGeobuf's index would put the rows in another order.
     options = {"SPATIAL_INDEX": "NO"} if driver == "FlatGeobuf" else {}
+    with pyogrio.raw.open_arrow(str(source), use_pyarrow=False) as (meta, rows):
+        geometry = {name: meta[name] for name in ("geometry_name", "geometry_type")}
+        pyogrio.raw.write_arrow(
+            rows, str(path), path.stem, driver, crs=crs and crs.wkt, layer_options=options, **geometry
+        )
+    # These drivers report nothing when the disk fills up.
+    if shapes and np.isfinite(pyogrio.read_bounds(str(path))[1][0]).sum() < shapes:
+        raise OSError("the file is incomplete")
+
+
+def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
+    """Write a layer named after the file, and return its number of rows. `tables` has at least one."""
+    driver = driver_for(path, crs)
     with staged(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
+        # Only a GeoPackage takes batch after batch well, so the other formats are streamed from one.
+        package = draft if driver == "GPKG" else draft.with_name("batches.gpkg")
         try:
-            for number, table in enumerate(tables):
-                multi = table.multipart
-                pyogrio.raw.write(
-                    str(draft),
-                    shapely.to_wkb(table.geometries),
-                    [np.ma.getdata(values) for values in table.columns.values()],
-                    np.array(list(table.columns), object),
-                    field_mask=[values.mask if np.ma.is_masked(values) else None for values in table.columns.values()],
-                    layer=draft.stem,
-                    driver=driver,
-                    geometry_type="MultiPolygon" if multi else "Polygon",
-                    crs=crs and crs.wkt,
-                    promote_to_multi=multi,
-                    append=number > 0,
-                    layer_options=options,
-                )
-                count += len(table)
-            # Some drivers report nothing when the disk fills up.
-            written = pyogrio.raw.read(str(draft), layer=draft.stem, columns=[], skip_features=max(0, count - 1))[2]
-            if len(written) != min(1, count) or (None in written.tolist() and shapely.area(table.geometries[-1]) > 0):
-                raise OSError("the file is incomplete")
+            count, shapes = _write_geopackage(package, draft.stem, tables, crs)
+            if package != draft:
+                _convert(package, draft, driver, crs, shapes)
+                package.unlink()
         except _FAILURES as error:
             raise OSError(error) from error
     return count

@@ -28,7 +28,7 @@ class Describer:
     @property
     def layout(self) -> Layout:
         support = self.support
-        unit = support.size if support.superpixels else math.lcm(support.stride, 2)
+        unit = 2 * support.size if support.superpixels else math.lcm(support.stride, 2)
         context = 8 * support.size if support.superpixels else 2 * support.size + max(8, 2 * support.stride)
         # Memory follows the number of sites, and segmenting cannot be cancelled midway.
         block = 512 if support.superpixels else min(1024, max(256, 128 * math.gcd(support.size, support.stride)))

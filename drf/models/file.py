@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,9 +53,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     arrays = {name: np.frombuffer(unpacked(f"arrays/{name}"), "<f4").reshape(shape) for name, shape in shapes.items()}
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("some weights are not numbers")
-    card = Card(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in dict(header["card"]).items()}
-    )
+    fields: dict[str, Any] = {
+        name: tuple(each) if isinstance(each, list) else each for name, each in dict(header["card"]).items()
+    }
+    card = Card(**fields)
     if header["kind"] == NetworkModel.kind:
         return NetworkModel.from_parts(card, header["settings"], arrays)
     from .descriptors import DescriptorModel  # the default job starts sooner without it

@@ -8,7 +8,7 @@ import numpy as np
 from ..field.field import Field
 from ..imagery.ortho import Picture
 from ..imagery.radiometry import RGB
-from ..outlines.objects import FEATURES
+from ..outlines.proposals import FEATURES
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,11 @@ class Card:
     pixel_size: float = 0.5
     channels: tuple[str, ...] = RGB
     #: Weights on an object's `FEATURES` that give the log-odds of its being right. By default, its mean probability.
-    confidence: tuple[float, ...] = (0, 1, 0, 0, 0, 0)
+    confidence: tuple[float, ...] = tuple(float(name == "log-odds") for name in FEATURES)
     #: Objects with less confidence than this are dropped.
     least_confidence: float = 0.0
+    #: Weights that give the log-odds of its being one whole building. Without any, no regions are merged.
+    merging: tuple[float, ...] = ()
     #: What the model learned from.
     credits: str = ""
 
@@ -28,8 +30,9 @@ class Card:
             raise ValueError("its card is out of range")
         if self.channels not in (RGB, (*RGB, "nir")):
             raise ValueError("it asks for unknown bands")
-        if np.shape(self.confidence) != (len(FEATURES),) or not np.isfinite(self.confidence).all():
-            raise ValueError("its confidence weights are wrong")
+        for weights in (self.confidence, self.merging or self.confidence):
+            if len(weights) != len(FEATURES) or not all(abs(each) < 1e6 for each in weights):
+                raise ValueError("its object scores are wrong")
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def forward(
     layers: Sequence[Layer], weights: Sequence[np.ndarray], pixels: np.ndarray, tape: list[np.ndarray] | None = None
 ) -> np.ndarray:
     """The outputs per site for bytes shaped (rows, columns, 3). `tape` collects what `backward` needs."""
-    x, skips = pixels, {}
+    x, skips = pixels, dict[int, np.ndarray]()
     for number, layer in enumerate(layers):
         if tape is not None:
             tape.append(x)

@@ -24,17 +24,23 @@ class Cells:
     kinds: np.ndarray
     #: The probability of each cell, then of its four neighbours: (n, 5). NaN where there is no data.
     chances: np.ndarray
+    shades: np.ndarray
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, which: np.ndarray) -> "Cells":
         index = np.flatnonzero(which) if which.dtype == bool else which
-        return Cells(self.keys[index], self.kinds[index], self.chances.take(index, axis=0))
+        return Cells(self.keys[index], self.kinds[index], self.chances.take(index, axis=0), self.shades[index])
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
-        cells = cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("keys", "kinds", "chances")))
+        cells = cls(
+            *(
+                np.concatenate([getattr(part, name) for part in parts])
+                for name in ("keys", "kinds", "chances", "shades")
+            )
+        )
         return cells[np.argsort(cells.keys, kind="stable")]
 
     @property
@@ -46,23 +52,35 @@ class Cells:
         return self.keys & (ROW - 1)
 
 
-def gather_cells(
-    found: np.ndarray, walls: np.ndarray, log_odds: np.ndarray, outer: Window, core: Window, reach: int
-) -> Cells:
-    """The cells within `core` of images that cover `outer`, with the no-data within `reach` of them.
+@dataclass(frozen=True)
+class CellImages:
+    found: np.ndarray
+    walls: np.ndarray
+    #: NaN where there is no data.
+    log_odds: np.ndarray
+    #: The brightness, as bytes.
+    shades: np.ndarray
 
-    `log_odds` is NaN where there is no data.
-    """
+    @classmethod
+    def of_mask(cls, found: np.ndarray) -> "CellImages":
+        return cls(found, found, np.zeros(found.shape, np.float32), np.zeros(found.shape, np.uint8))
+
+
+def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) -> Cells:
+    """The found cells within `core` of images that cover `outer`, with the no-data within `reach` of them."""
+    found, log_odds = images.found, images.log_odds
     void = np.isnan(log_odds)
     wanted = np.zeros(np.add(found.shape, 2), bool)
     rows, columns = core.slices(outer)
     listed = found | (void & dilate(found, reach)) if void.any() else found
     wanted[1:-1, 1:-1][rows, columns] = listed[rows, columns]
-    index, width = np.flatnonzero(wanted), wanted.shape[1]
+    index, width = np.flatnonzero(wanted), found.shape[1] + 2
     chances = sigmoid(np.pad(log_odds, 1, constant_values=np.nan).take(index[:, None] + [0, 1, width, -1, -width]))
     row, column = np.divmod(index, width)
-    kinds = np.where(np.isnan(chances[:, 0]), VOID, CORE + np.pad(walls, 1).take(index)).astype(np.uint8)
-    return Cells((row + (outer.top - 1)) * ROW + column + (outer.left - 1), kinds, chances)
+    kinds = np.where(np.isnan(chances[:, 0]), VOID, CORE + np.pad(images.walls, 1).take(index)).astype(np.uint8)
+    return Cells(
+        (row + (outer.top - 1)) * ROW + column + (outer.left - 1), kinds, chances, np.pad(images.shades, 1).take(index)
+    )
 
 
 def look_up(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:

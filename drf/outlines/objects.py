@@ -5,22 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from ..arrays import logit
 from ..choices import TOLERANCE_M
 from ..imagery.windows import Window
 from ..polygons import affine, polygon_parts, without
-from .cells import CORE, VOID, Cells, gather_cells, neighbours
+from .cells import VOID, CellImages, Cells, gather_cells, neighbours
+from .proposals import FEATURES, merge
 from .regularising import overlapping_pairs, regularise, trimmed
 from .separating import connected, separate
 from .tracing import trace
 
 #: Regularising moves no two buildings this far towards each other.
 GAP_M = 4.0
-_SMALLEST_CORE_M2 = 3.0
 _SMALLEST_HOLE_M2 = 8.0
 #: Sites any larger show built-up ground, which has no walls to straighten.
 _LARGEST_SITE_WITH_WALLS_M = 2.5
-FEATURES = ("bias", "log-odds", "log area", "core share", "compactness", "rim log-odds")
 
 
 @dataclass(frozen=True)
@@ -28,20 +26,6 @@ class Objects:
     polygons: np.ndarray
     #: One row of `FEATURES` per polygon, from which a model scores it as a whole.
     features: np.ndarray
-
-
-def _features(cells: Cells, numbers: np.ndarray, traced: np.ndarray, metres: float) -> np.ndarray:
-    count, chance, core = np.bincount(numbers), cells.chances[:, 0], cells.kinds == CORE
-    cores = np.bincount(numbers, core)
-    columns = [
-        np.ones(len(count)),
-        logit(np.bincount(numbers, chance) / count),
-        np.log(count * metres**2),
-        cores / count,
-        4 * np.pi * shapely.area(traced) / shapely.length(traced) ** 2,
-        logit((np.bincount(numbers, chance * ~core) + 0.5) / (count - cores + 1)),
-    ]
-    return np.column_stack(columns)
 
 
 def _patches(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,19 +43,21 @@ def outline_regions(index: np.ndarray, window: Window, cell: int) -> tuple[np.nd
     Cells with a negative index belong to none.
     """
     listed = index >= 0
-    cells, values = gather_cells(listed, listed, np.zeros(index.shape, np.float32), window, window, 0), index[listed]
+    cells, values = gather_cells(CellImages.of_mask(listed), window, window, 0), index[listed]
     polygons, numbers = _patches(cells, values)
     return affine(polygons, np.diag([cell, cell, 1])), values[np.unique(numbers, return_index=True)[1]]
 
 
-def draw(cells: Cells, style: str, level: float, cell: int, pixel_metres: float) -> Objects:
+def draw(
+    cells: Cells, style: str, level: float, cell: int, pixel_metres: float, merging: tuple[float, ...] = ()
+) -> Objects:
     """Valid polygons in working pixels, which neither overlap nor reach onto no-data."""
     metres = cell * pixel_metres
     void, cells = cells[cells.kinds == VOID], cells[cells.kinds != VOID]
     if not len(cells):
         return Objects(np.empty(0, object), np.empty((0, len(FEATURES))))
     near = neighbours(cells.keys)
-    numbers = separate(cells, near, _SMALLEST_CORE_M2 / metres**2)
+    numbers, regions = merge(cells, near, separate(cells, near, metres), metres, np.array(merging))
     traced = trace(cells, near, numbers, None if style == "sites" else level, _SMALLEST_HOLE_M2 / metres**2)
     if style == "regularised" and metres <= _LARGEST_SITE_WITH_WALLS_M:
         polygons = regularise(traced, TOLERANCE_M / metres)
@@ -79,4 +65,4 @@ def draw(cells: Cells, style: str, level: float, cell: int, pixel_metres: float)
         polygons = traced if style == "sites" else shapely.simplify(traced, 0.1)
     index, other = overlapping_pairs(polygons)
     polygons, owners = polygon_parts(without(trimmed(polygons, index, polygons[other]), _patches(void, void.kinds)[0]))
-    return Objects(affine(polygons, np.diag([cell, cell, 1])), _features(cells, numbers, traced, metres)[owners])
+    return Objects(affine(polygons, np.diag([cell, cell, 1])), regions.features[owners])

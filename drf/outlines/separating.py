@@ -5,6 +5,8 @@ import numpy as np
 from ..arrays import first_of_runs
 from .cells import CORE, Cells, components
 
+_SMALLEST_CORE_M2 = 3.0
+
 
 def connected(near: np.ndarray, member: np.ndarray) -> np.ndarray:
     """Numbers the 4-connected parts of the member cells; -1 for other cells. `near` is from `neighbours`."""
@@ -18,10 +20,10 @@ def connected(near: np.ndarray, member: np.ndarray) -> np.ndarray:
     return np.where(member, np.append(components(starts.sum(), upper[new], lower[new]), -1)[run], -1)
 
 
-def separate(cells: Cells, near: np.ndarray, smallest_core: float) -> np.ndarray:
+def separate(cells: Cells, near: np.ndarray, metres: float) -> np.ndarray:
     """A building number per cell, from 0 without gaps. Each core takes the rim cells that are nearest to it."""
     numbers = np.append(connected(near, cells.kinds == CORE), -1)
-    numbers[np.bincount(numbers + 1)[numbers + 1] < smallest_core] = -1
+    numbers[np.bincount(numbers + 1)[numbers + 1] * metres**2 < _SMALLEST_CORE_M2] = -1
     free = np.flatnonzero(numbers[:-1] < 0)
     while True:
         east, south, west, north = numbers.take(near.take(free, axis=1))

@@ -65,9 +65,17 @@ class Support:
     def _segment(self, colours: np.ndarray) -> np.ndarray:
         segmentation = require("skimage.segmentation")
         if self.name == "slic":
+            # SLIC rescales colours to their range, which one pixel of pure green makes the same in every block.
+            pinned = colours.copy()
+            pinned[0, 0] = 0, 255, 0
             count = max(1, colours[..., 0].size // self.size**2)
-            return segmentation.slic(colours, count, compactness=15, max_num_iter=5, start_label=0)
-        return segmentation.felzenszwalb(colours, scale=5 * self.size, sigma=0.5, min_size=self.size**2 // 3)
+            return segmentation.slic(pinned, count, compactness=15, max_num_iter=5, start_label=0)
+        segments = segmentation.felzenszwalb(colours, scale=5 * self.size, sigma=0.5, min_size=self.size**2 // 3)
+        # A whole meadow would be one site, and described by how much of it a block holds, so it is tiled.
+        side = 2 * self.size
+        rows, columns = np.indices(segments.shape) // side
+        tiles = (1 + rows * segments.shape[1] + columns) * (np.bincount(segments.ravel()) > 2 * side**2)[segments]
+        return np.unique(tiles * segments.size + segments, return_inverse=True)[1].reshape(segments.shape)
 
     def _patches(self, pixels: np.ndarray) -> Cut:
         common = math.gcd(self.size, self.stride)

@@ -1,0 +1,106 @@
+"""Regions as objects: described by appearance and shape, scored as wholes, and merged where the whole is better.
+
+All features come from sums over cells, so the proposal to join two regions costs one addition.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import first_of_runs, logit, sigmoid
+from .cells import CORE, Cells, components
+
+FEATURES = (
+    *("bias", "log-odds", "rim log-odds", "core share", "brightness deviation"),
+    *("log area", "log area squared", "fill", "elongation", "share of sides that touch others"),
+)
+_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Regions:
+    #: A row of sums per region. The last two count its outer sides, and those of them that touch another region.
+    sums: np.ndarray
+    #: The regions that touch, shaped (2, pairs), and how many cell sides each pair shares.
+    pairs: np.ndarray
+    shared: np.ndarray
+    metres: float
+
+    @classmethod
+    def of(cls, cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float) -> "Regions":
+        count, rim, chance, shade = numbers.max() + 1, cells.kinds != CORE, cells.chances[:, 0], cells.shades / 32
+        x, y = ((each - each[0]).astype(float) for each in (cells.columns, cells.rows))
+        beside = np.append(numbers, -1).take(near)
+        outer = beside != numbers
+        touching = outer & (near >= 0)
+        terms = (
+            None,
+            chance,
+            rim,
+            chance * rim,
+            shade,
+            shade * shade,
+            x,
+            y,
+            x * x,
+            x * y,
+            y * y,
+            outer.sum(0),
+            touching.sum(0),
+        )
+        facing, cell = touching[:2].nonzero()
+        low, high = np.sort([numbers[cell], beside[facing, cell]], axis=0).astype(np.int64)
+        keys, shared = np.unique(low * count + high, return_counts=True)
+        sums = np.column_stack([np.bincount(numbers, each, count) for each in terms])
+        return cls(sums, np.array(np.divmod(keys, count)), shared, metres)
+
+    @property
+    def features(self) -> np.ndarray:
+        """A row of `FEATURES` per region."""
+        return _features(self.sums, self.metres)
+
+    @property
+    def features_of_pairs(self) -> np.ndarray:
+        sums = self.sums[self.pairs].sum(0)
+        sums[:, -2:] -= 2 * self.shared[:, None]
+        return _features(sums, self.metres)
+
+
+def _features(sums: np.ndarray, metres: float) -> np.ndarray:
+    count, (chance, rim, rim_chance, shade, shade2, x, y, xx, xy, yy, sides, touching) = (
+        sums[:, 0],
+        (sums[:, 1:] / sums[:, :1]).T,
+    )
+    across, down, mixed = xx - x * x + 1 / 12, yy - y * y + 1 / 12, xy - x * y
+    spread = np.sqrt(np.maximum(across * down - mixed * mixed, 1 / 144))
+    size = np.log(count * metres**2 / 100).clip(max=4)
+    appearance = (
+        logit(chance),
+        logit((rim_chance * count + 0.5) / (rim * count + 1)),
+        1 - rim,
+        np.sqrt(np.abs(shade2 - shade * shade)),
+    )
+    # A rectangle at any angle has a fill of 1.
+    shape = (size, size * size, count / (12 * spread), np.log((across + down) / (2 * spread)), touching / sides)
+    return np.column_stack([np.ones(len(count)), *appearance, *shape])
+
+
+def merge(
+    cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float, weights: np.ndarray
+) -> tuple[np.ndarray, Regions]:
+    """Join neighbours whose union is likelier to be one whole building than the two are to be one each.
+
+    `weights` on the features give those log-odds. Without any, nothing is joined.
+    """
+    regions = Regions.of(cells, near, numbers, metres)
+    for _ in range(_ROUNDS if len(weights) else 0):
+        gains = sigmoid(regions.features_of_pairs @ weights) - sigmoid(regions.features @ weights)[regions.pairs].sum(0)
+        if not (gains > 0).any():
+            break
+        # Each region takes at most its best partner in a round.
+        ends, pair = regions.pairs.ravel(), np.tile(np.arange(len(gains)), 2)
+        order = np.lexsort((-gains[pair], ends))
+        mutual = np.bincount(pair[order][first_of_runs(ends[order])], minlength=len(gains)) == 2
+        numbers = components(len(regions.sums), *regions.pairs[:, mutual & (gains > 0)])[numbers]
+        regions = Regions.of(cells, near, numbers, metres)
+    return numbers, regions

@@ -1,0 +1,76 @@
+import resource
+import signal
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+import rasterio
+import shapely
+
+from drf.io.crs import parse_crs
+from drf.io.vectors import read_shapes, read_table, write_tables
+from drf.polygons import as_array
+from drf.tables import Table
+from scripts.town import CRS
+
+WEST, NORTH = 500_000, 5_500_000
+
+
+def town_box(left, top, right, bottom):
+    """In metres from the town's top left corner."""
+    return shapely.box(WEST + left, NORTH - bottom, WEST + right, NORTH - top)
+
+
+def polygons_in(path):
+    """In the town's CRS."""
+    return read_shapes(path).to(parse_crs(CRS))
+
+
+def columns_in(path):
+    return read_table(path)[0].columns
+
+
+def iou(one, other, within=None):
+    one, other = (shapely.union_all(shapely.make_valid(each)) for each in (one, other))
+    if within is not None:
+        one, other = one & within, other & within
+    return (one & other).area / (one | other).area
+
+
+def overlap(polygons):
+    return shapely.area(polygons).sum() - shapely.union_all(polygons).area
+
+
+def write_layer(path, polygons, crs=CRS, **columns):
+    table = Table(as_array(*polygons), {name: np.asanyarray(values) for name, values in columns.items()})
+    write_tables(path, [table], parse_crs(crs))
+    return path
+
+
+def write_raster(path, pixels, transform, crs=CRS, roles=None, mask=None, palette=None, driver="GTiff", **options):
+    size = dict(zip(("count", "height", "width"), pixels.shape, strict=True))
+    with warnings.catch_warnings(), rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+        warnings.simplefilter("ignore")
+        with rasterio.open(
+            path, "w", driver, dtype=pixels.dtype, crs=crs, transform=transform, **size, **options
+        ) as out:
+            if roles:
+                out.colorinterp = [rasterio.enums.ColorInterp[role] for role in roles.split()]
+            if palette:
+                out.write_colormap(1, palette)
+            out.write(pixels)
+            if mask is not None:
+                out.write_mask(mask)
+    return path
+
+
+@contextmanager
+def disk_full_after(size):
+    """Any file that this process writes fails beyond `size` bytes."""
+    handler, limits = signal.signal(signal.SIGXFSZ, signal.SIG_IGN), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)

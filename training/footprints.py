@@ -1,0 +1,81 @@
+"""Turn a checkpoint into the `footprints` preset, fitting the object scores on the validation strips."""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+from drf.detect import label_cells
+from drf.field.learning import newton
+from drf.imagery.ortho import Ortho
+from drf.imagery.windows import Window
+from drf.models.file import preset_path, save_model
+from drf.models.model import Card
+from drf.models.network import NetworkModel
+from drf.network.architecture import LAYERS, SITE, STRIDE
+from drf.outlines.cells import VOID, gather_cells, neighbours
+from drf.outlines.proposals import FEATURES, Regions
+from drf.outlines.separating import separate
+from drf.polygons import affine, burn_in
+from drf.progress import SILENT
+
+from .credits import CREDITS
+from .fit import build
+from .validation import JUDGED, strip
+
+# Chosen on the validation strips, by the sum of IoU and per-building F1.
+STRENGTH, WALL, OFFSET, LEAST_CONFIDENCE = 0.3, 0.7, 0.0, 0.0
+
+
+def exported(checkpoint: str) -> NetworkModel:
+    # Half precision loses nothing that shows, and leaves zeros that the file's compression removes.
+    weights = [
+        np.ascontiguousarray(each, np.float16).astype(np.float32) for each in build("network", checkpoint).export()
+    ]
+    return NetworkModel(Card(credits=CREDITS), LAYERS, weights, STRENGTH, WALL, OFFSET)
+
+
+def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Per region and per pair of regions: features, whether it is a single region, on a building, and a match."""
+    part = strip(name)
+    ortho = Ortho(part.source, model.card.pixel_size, areas=[part.area])
+    inner = Window.around(ortho.region)
+    outer = Window.around(inner.grown(model.layout.margin).box, STRIDE)
+    picture, whole = ortho.read(outer), outer.in_cells(SITE)
+    images = label_cells(model, picture, picture.valid, 0.5)
+    cells = gather_cells(images, whole, inner.in_cells(SITE), 0)
+    cells = cells[cells.kinds != VOID]
+    near, metres = neighbours(cells.keys), SITE * ortho.grid.metres
+    numbers = separate(cells, near, metres)
+    regions = Regions.of(cells, near, numbers, metres)
+    truth = burn_in(affine(ortho.to_grid(part.truth), np.diag([1 / SITE, 1 / SITE, 1])), inner.in_cells(SITE))
+    common = np.zeros((len(regions.sums), truth.max() + 1))
+    np.add.at(common, (numbers, truth[cells.rows - inner.top // SITE, cells.columns - inner.left // SITE]), 1)
+    common = np.vstack([common, common[regions.pairs].sum(0)])
+    sizes = common.sum(1)
+    ious = common / (sizes[:, None] + np.bincount(truth.ravel()) - common)
+    features, single = (
+        np.vstack([regions.features, regions.features_of_pairs]),
+        np.arange(len(sizes)) < len(regions.sums),
+    )
+    kept = sizes * metres**2 >= 8
+    return features[kept], single[kept], (common[:, 0] < sizes / 2)[kept], (ious[:, 1:].max(1) > 0.5)[kept]
+
+
+def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) -> NetworkModel:
+    features, single, on_building, matched = map(
+        np.concatenate, zip(*(proposals(model, name) for name in scenes), strict=True)
+    )
+
+    def fitted(rows: np.ndarray, positive: np.ndarray) -> tuple[float, ...]:
+        start = np.zeros(len(FEATURES))
+        return tuple(newton(start, features[rows], positive[rows], start + 2, SILENT).round(4).tolist())
+
+    scores = {"confidence": fitted(single, on_building), "merging": fitted(single | True, matched)}
+    return replace(model, card=replace(model.card, least_confidence=LEAST_CONFIDENCE, **scores))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    save_model(with_object_scores(exported(parser.parse_args().checkpoint)), preset_path("footprints"))
