@@ -32,7 +32,7 @@ test-oldest: .env/oldest/ready
 	.env/oldest/bin/python -m pytest tests/engine
 
 bench: $(ENV)/ready .env/bench/ready
-	$(RUN) python -m benchmarks --python "$(CURDIR)/.env/bench/bin/python" $(ONLY)
+	$(RUN) python -m benchmarks $(ONLY)
 
 zip: $(ENV)/ready
 	$(RUN) python -m scripts.plugin_zip

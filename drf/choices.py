@@ -8,7 +8,7 @@ METHODS = ("network", "descriptors")
 SUPPORTS = ("patches", "pixels", "slic", "felzenszwalb")
 #: Each public module of the `descriptors` package is a family.
 DESCRIPTORS = tuple(sorted(path.stem for path in Path(__file__).with_name("descriptors").glob("[!_]*.py")))
-GENERAL_DESCRIPTORS = ("orientation", "statistics", "entropy", "histogram", "indices", "words")
+GENERAL_DESCRIPTORS = ("orientation", "statistics", "entropy", "indices", "cues")
 DESCRIBED_BY_DEFAULT = ("orientation", "statistics")
 BASES = ("quadratic", "linear")
 CELL_SHAPES = ("square", "hexagon")

@@ -17,7 +17,7 @@ from .scenes import DATA, SCENES, VALIDATION, Scene
 from .validation import strip
 
 WINDOWS = 900
-#: `words` would halve the speed, for a gain of under 0.01.
+#: `cues` is left out for speed, which is what this preset is for.
 DESCRIPTORS = ("orientation", "statistics", "entropy", "indices")
 
 

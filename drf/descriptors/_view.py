@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays import dilate
+from ..arrays import dilate, reduce_cells
 from ..imagery.ortho import Picture
 from ..sites.supports import SCALES, Cut
 
@@ -31,7 +31,7 @@ class View:
 
     @cached_property
     def step(self) -> int:
-        return 2 if self.cut.atom_side >= 4 else 1
+        return 2 if self.cut.atom_side >= 4 and self.cut.atom_side % 2 == 0 else 1
 
     @cached_property
     def thinned(self) -> "View":
@@ -43,41 +43,59 @@ class View:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        red, green, blue = (self.bands[name].astype(np.float32) for name in ("red", "green", "blue"))
-        return 0.299 * red + 0.587 * green + 0.114 * blue
+        weights = np.array([0.299, 0.587, 0.114, 0][: len(self.bands)], np.float32)
+        return np.vstack(
+            [
+                self.picture.pixels[top : top + 32].astype(np.float32) @ weights
+                for top in range(0, len(self.picture.pixels), 32)
+            ]
+        )
+
+    @cached_property
+    def _spoiled(self) -> np.ndarray | None:
+        """No-data, and the pixels whose filters reach it."""
+        return None if self.picture.valid.all() else dilate(~self.picture.valid, 1)
 
     @cached_property
     def _atoms(self) -> np.ndarray:
-        """No-data, and the pixels whose filters reach it, go to a spare atom."""
+        """Spoiled pixels go to a spare atom."""
         atoms = self.cut.atom_of_pixels.astype(np.intp)
-        if not self.picture.valid.all():
-            atoms[dilate(~self.picture.valid, 1)] = self.cut.atoms
+        if self._spoiled is not None:
+            atoms[self._spoiled] = self.cut.atoms
         return atoms.ravel()
 
-    def _pooled(self, index: np.ndarray, weights: np.ndarray | None, bins: int) -> list[np.ndarray]:
-        sums = np.bincount(index, None if weights is None else weights.ravel(), (self.cut.atoms + 1) * bins)
-        per_atom = sums[:-bins].astype(np.float32).reshape(-1, bins)
+    def _pooled(self, per_atom: np.ndarray) -> list[np.ndarray]:
+        per_atom = per_atom.astype(np.float32).reshape(self.cut.atoms, -1)
         return [self.cut.pool(per_atom, scale) for scale in range(SCALES)]
+
+    def _sums(self, values: np.ndarray) -> list[np.ndarray]:
+        if self.cut.lattice is None:
+            return self._pooled(np.bincount(self._atoms, values.ravel(), self.cut.atoms + 1)[:-1])
+        values = values if self._spoiled is None else values * ~self._spoiled
+        return self._pooled(reduce_cells(np.add, values, len(values) // self.cut.lattice[0]))
 
     @cached_property
     def counts(self) -> list[np.ndarray]:
-        return self._pooled(self._atoms, None, 1)
+        return self._sums(np.ones(self.picture.valid.shape, np.float32))
 
     def histograms(self, bin_of_pixels: np.ndarray, bins: int, weights: np.ndarray | None = None) -> list[np.ndarray]:
         """The weight in each bin, per pixel of the site: (sites, bins)."""
         index = self._atoms * bins
         index += bin_of_pixels.ravel()
-        sums = self._pooled(index, weights, bins)
+        sums = self._pooled(
+            np.bincount(index, None if weights is None else weights.ravel(), (self.cut.atoms + 1) * bins)[:-bins]
+        )
         return [each / np.maximum(count, 1) for each, count in zip(sums, self.counts, strict=True)]
+
+    def means(self, values: np.ndarray) -> list[np.ndarray]:
+        sums = self._sums(values)
+        return [(each / np.maximum(count, 1))[:, 0] for each, count in zip(sums, self.counts, strict=True)]
 
     def moments(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """The mean and the standard deviation."""
-        values = values.astype(float)
-        sums, squares = (self._pooled(self._atoms, each, 1) for each in (values, values * values))
-        means = [
-            (np.hstack(pair) / np.maximum(count, 1)).T for *pair, count in zip(sums, squares, self.counts, strict=True)
-        ]
-        return [(mean, np.sqrt(np.maximum(square - mean * mean, 0))) for mean, square in means]
+        values = values.astype(np.float32)
+        pairs = zip(self.means(values), self.means(values * values), strict=True)
+        return [(mean, np.sqrt(np.maximum(square - mean * mean, 0))) for mean, square in pairs]
 
 
 def level_shares(view: View) -> dict[str, list[np.ndarray]]:

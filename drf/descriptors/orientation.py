@@ -14,6 +14,8 @@ from ._view import View
 BINS = 50
 TOP_PEAKS = 3
 _SLOPES = 2048
+#: Rows at a time, so that the temporary arrays stay in the cache.
+_STRIP = 32
 
 
 def _bins_of_slopes() -> np.ndarray:
@@ -39,9 +41,8 @@ class Orientations:
     peaks: np.ndarray
 
 
-def _gradients(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gradients(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's bin and magnitude, by a derivative of a Gaussian with σ near 0.5."""
-    padded = np.pad(grey, 1, "edge")
     across, down = padded[:, 2:] - padded[:, :-2], padded[2:] - padded[:-2]
     x = 0.39 * across[1:-1] + 0.055 * (across[2:] + across[:-2])
     y = 0.39 * down[:, 1:-1] + 0.055 * (down[:, 2:] + down[:, :-2])
@@ -60,7 +61,10 @@ def _peaks(histogram: np.ndarray) -> np.ndarray:
 
 
 def orientations(view: View) -> list[Orientations]:
-    bins, magnitudes = _gradients(view.grey)
+    padded = np.pad(view.grey, 1, "edge")
+    bins, magnitudes = np.empty(view.grey.shape, np.uint8), np.empty(view.grey.shape)
+    for top in range(0, len(bins), _STRIP):
+        bins[top : top + _STRIP], magnitudes[top : top + _STRIP] = _gradients(padded[top : top + _STRIP + 2])
     smoothed = [each @ (256 * _SMOOTHING) for each in view.histograms(bins, BINS, magnitudes)]
     return [Orientations(each, _peaks(each)) for each in smoothed]
 

@@ -52,7 +52,7 @@ def min_cut(field: Field) -> np.ndarray:
     """
     labels = field.association > 0
     unsure = np.abs(field.association) <= 2 * field.sites.degree * field.coupling.max(initial=0)
-    kept = np.flatnonzero(unsure.take(field.sites.edges[0]) | unsure.take(field.sites.edges[1]))
+    kept = field.sites.edges_at(unsure)
     edges, capacity = field.sites.edges.take(kept, axis=1), 2.0 * field.coupling[kept]
     involved = np.zeros(field.sites.count, bool)
     involved[edges] = True

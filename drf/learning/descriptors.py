@@ -14,7 +14,7 @@ from ..models.model import Card
 from ..parallel import Workers, one_blas_thread
 from ..progress import Progress
 from ..scores import Overlap
-from ..sites.graph import Sites
+from ..sites.graph import Sites, any_graph
 from ..sites.supports import Support
 from .examples import LABEL_SITE, Example, Trained
 
@@ -61,9 +61,7 @@ def _joined(parts: Sequence[tuple[np.ndarray, ...]]) -> Graph:
     else:  # too few examples to hold whole ones out, so each is cut into strips
         ranks = [np.argsort(np.argsort(each, kind="stable")) * FOLDS // max(1, len(each)) for each in positions]
         folds = np.concatenate([(each + number) % FOLDS for number, each in enumerate(ranks)])
-    degree = int(np.bincount(all_edges.ravel(), minlength=1).max())
-    sites = Sites(int(starts[-1]), all_edges, degree, 1, (1, int(starts[-1])))
-    return Graph(sites, np.vstack(features), np.concatenate(labels), folds)
+    return Graph(any_graph(int(starts[-1]), all_edges), np.vstack(features), np.concatenate(labels), folds)
 
 
 def train_descriptors(

@@ -21,7 +21,7 @@ from ..scores import Overlap
 from .examples import LABEL_SITE, Example, Trained
 from .mosaics import Mosaic, Mosaics
 
-RATE = 0.012
+RATE = 0.005
 #: A step is always this many mosaics, so that the number of cores does not change the model.
 SHARDS = 2
 #: One part in so many is held out.

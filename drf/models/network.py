@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import sigmoid
 from ..field.field import Field
 from ..imagery.ortho import Picture
 from ..network.architecture import SITE, STRIDE, Layer, check, kernel_shapes
@@ -27,16 +26,21 @@ class NetworkModel:
     offset: float = 0.0
 
     kind = "network"
-    layout = Layout(cell=SITE, unit=STRIDE, margin=64, block=2048)
+    layout = Layout(cell=SITE, unit=STRIDE, margin=64, block=1792)
 
     def field(self, picture: Picture) -> Field:
         return self.field_of(forward(self.layers, self.weights, picture.pixels))
 
     def field_of(self, outputs: np.ndarray) -> Field:
         association, east, south = np.moveaxis(outputs, 2, 0)
-        coupling = sigmoid(-np.append(east[:, :-1], south[:-1]))
-        coupling *= self.strength
         sites = lattice(association.shape, SITE)
+        # strength · σ(-outline), in place, since these are the largest arrays outside the network.
+        coupling = np.empty(sites.edges.shape[1], np.float32)
+        np.multiply(east[:, :-1], -0.5, out=coupling[: east[:, :-1].size].reshape(east[:, :-1].shape))
+        np.multiply(south[:-1], -0.5, out=coupling[east[:, :-1].size :].reshape(south[:-1].shape))
+        np.tanh(coupling, out=coupling)
+        coupling += 1
+        coupling *= self.strength / 2
         return Field(sites, (association + np.float32(self.offset)).ravel(), coupling, self.strength * (1 - self.wall))
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

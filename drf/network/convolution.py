@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-_STRIP_VALUES = 48_000
+_STRIP_VALUES = 72_000
 
 # The transforms for the interpolation points 0, 1, -1, 2, -2 and infinity.
 _OF_INPUT = np.array(

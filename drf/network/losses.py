@@ -8,6 +8,7 @@ from ..arrays import enlarge, reduce_cells, sigmoid
 DICE_WEIGHTS = (0.6, 0.25, 0.25)
 DICE_SMOOTHING = 100
 ENTROPY_WEIGHT = 2
+_SHARPNESS = 3
 
 
 def site_loss(logits: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -28,7 +29,9 @@ def touch_loss(association: np.ndarray, wanted: np.ndarray, weights: np.ndarray,
     The square's log-odds is a soft maximum over its sites, so the network stays free to outline the structure.
     """
     highest = reduce_cells(np.maximum, association, side)
-    shares = np.exp(association - enlarge(highest, side))
+    shares = np.exp(_SHARPNESS * (association - enlarge(highest, side)))
     totals = reduce_cells(np.add, shares, side)
-    loss, gradient = site_loss((highest + np.log(totals / 2))[..., None], wanted[..., None], weights[..., None])
+    loss, gradient = site_loss(
+        (highest + np.log(totals / 4) / _SHARPNESS)[..., None], wanted[..., None], weights[..., None]
+    )
     return loss, shares * enlarge(gradient[..., 0] / totals, side)

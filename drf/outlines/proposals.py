@@ -30,29 +30,17 @@ class Regions:
     def of(cls, cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float) -> "Regions":
         count, rim, chance, shade = numbers.max() + 1, cells.kinds != CORE, cells.chances[:, 0], cells.shades / 32
         x, y = ((each - each[0]).astype(float) for each in (cells.columns, cells.rows))
-        beside = np.append(numbers, -1).take(near)
-        outer = beside != numbers
-        touching = outer & (near >= 0)
-        terms = (
-            None,
-            chance,
-            rim,
-            chance * rim,
-            shade,
-            shade * shade,
-            x,
-            y,
-            x * x,
-            x * y,
-            y * y,
-            outer.sum(0),
-            touching.sum(0),
-        )
-        facing, cell = touching[:2].nonzero()
-        low, high = np.sort([numbers[cell], beside[facing, cell]], axis=0).astype(np.int64)
+        facing, cell = (np.append(numbers, -1).take(near) != numbers).nonzero()
+        own, beside = numbers[cell], near[facing, cell]
+        # Summing along runs first leaves a tenth as many values to scatter.
+        runs = np.flatnonzero(first_of_runs(numbers))
+        terms = (np.ones_like(x), chance, rim, chance * rim, shade, shade * shade, x, y, x * x, x * y, y * y)
+        sums = [np.bincount(numbers[runs], np.add.reduceat(each, runs, dtype=float), count) for each in terms]
+        sums += [np.bincount(each, minlength=count) for each in (own, own[beside >= 0])]
+        once = (beside >= 0) & (facing < 2)
+        low, high = np.sort([own[once], numbers[beside[once]]], axis=0).astype(np.int64)
         keys, shared = np.unique(low * count + high, return_counts=True)
-        sums = np.column_stack([np.bincount(numbers, each, count) for each in terms])
-        return cls(sums, np.array(np.divmod(keys, count)), shared, metres)
+        return cls(np.column_stack(sums), np.array(np.divmod(keys, count)), shared, metres)
 
     @property
     def features(self) -> np.ndarray:

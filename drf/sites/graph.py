@@ -16,12 +16,19 @@ class Sites:
     #: Sites are made of square cells of `cell` pixels; `shape` counts those.
     cell: int
     shape: tuple[int, int]
-    #: The site of each cell; None if each cell is a site, in reading order.
+    #: The site of each cell; None for a `lattice`, where each cell is a site, in reading order.
     of_cells: np.ndarray | None = None
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """A value per site, as an image with a value per cell."""
         return values.reshape(*self.shape, *values.shape[1:]) if self.of_cells is None else values[self.of_cells]
+
+    def edges_at(self, chosen: np.ndarray) -> np.ndarray:
+        """The indices of the edges that have a chosen site at either end."""
+        if self.of_cells is None:  # a lattice, where slices are far quicker
+            image = self.paint(chosen)
+            return np.flatnonzero(np.append(image[:, :-1] | image[:, 1:], image[:-1] | image[1:]))
+        return np.flatnonzero(chosen[self.edges].any(0))
 
     def mean(self, image: np.ndarray) -> np.ndarray:
         """The mean per site of an image with a value per cell."""
@@ -36,11 +43,17 @@ def _neighbours(index: np.ndarray) -> np.ndarray:
     return np.stack([np.append(index[:, :-1], index[:-1]), np.append(index[:, 1:], index[1:])])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)
 def lattice(shape: tuple[int, int], cell: int) -> Sites:
     """Square sites with four neighbours each."""
     count = shape[0] * shape[1]
     return Sites(count, _neighbours(np.arange(count, dtype=np.int32).reshape(shape)), 4, cell, shape)
+
+
+def any_graph(count: int, edges: np.ndarray, of_cells: np.ndarray | None = None) -> Sites:
+    """Any sites. Those that are not part of one picture are painted as a row."""
+    index = np.arange(count)[None] if of_cells is None else of_cells
+    return Sites(count, edges, int(np.bincount(edges.ravel(), minlength=1).max()), 1, (len(index), len(index.T)), index)
 
 
 def regions(index: np.ndarray) -> Sites:
@@ -49,5 +62,4 @@ def regions(index: np.ndarray) -> Sites:
     pairs = _neighbours(index.astype(np.int64))
     low, high = np.sort(pairs[:, pairs[0] != pairs[1]], axis=0)
     edges = np.stack(np.divmod(np.unique(low * count + high), count))
-    degree = int(np.bincount(edges.ravel(), minlength=1).max())
-    return Sites(count, edges, degree, 1, (index.shape[0], index.shape[1]), index)
+    return any_graph(count, edges, index)

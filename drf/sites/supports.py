@@ -28,6 +28,8 @@ class Cut:
     atom_side: int
     #: From (atoms, k) and a scale to (sites, k).
     pool: Callable[[np.ndarray, int], np.ndarray]
+    #: The rows and columns of atoms, if they are equal squares, which can be summed much faster.
+    lattice: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Support:
             return pooled.swapaxes(0, 1).reshape(sites.count, -1)
 
         index = enlarge(np.arange(rows * columns, dtype=np.int32).reshape(rows, columns), side)
-        return Cut(sites, index, rows * columns, side, pool)
+        return Cut(sites, index, rows * columns, side, pool, (rows, columns))
 
 
 def _superpixels(segments: np.ndarray, size: int) -> Cut:

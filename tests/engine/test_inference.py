@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from drf.field.field import Field
 from drf.field.inference import icm, logistic, marginals, min_cut
-from drf.sites.graph import Sites, lattice, regions
+from drf.sites.graph import any_graph, lattice, regions
 
 seeds = st.integers(0, 10**6)
 
@@ -19,7 +19,7 @@ def random_field(seed, tree=False, scale=1.0):
     if not tree:
         pairs = [(i, j) for j in range(count) for i in range(j) if rng.random() < 0.4]
     edges = np.array(pairs, int).reshape(-1, 2).T
-    sites = Sites(count, edges, int(np.bincount(edges.ravel(), minlength=1).max()), 1, (1, count))
+    sites = any_graph(count, edges)
     return Field(sites, rng.normal(0, 2, count) * scale, rng.exponential(0.5, len(pairs)) * scale)
 
 
@@ -61,6 +61,13 @@ def test_no_single_change_improves_icm(seed):
     labels = icm(field)
     assert log_odds(field, labels) >= log_odds(field, labels ^ np.eye(len(labels), dtype=bool)).max()
     assert log_odds(field, labels) >= log_odds(field, logistic(field))
+
+
+@given(seeds)
+def test_a_lattice_is_cut_like_any_other_graph(seed):
+    rng, sites = np.random.default_rng(seed), lattice((7, 9), 1)
+    potentials = rng.normal(0, 4, 63), rng.uniform(0, 0.5, 110)
+    assert (min_cut(Field(sites, *potentials)) == min_cut(Field(any_graph(63, sites.edges), *potentials))).all()
 
 
 def test_couplings_fill_a_hole_in_a_roof():
