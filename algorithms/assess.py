@@ -23,7 +23,7 @@ class Assess(Algorithm):
             p.polygons("INPUT", "Found polygons", "Such as the output of Detect buildings."),
             p.polygons("REFERENCE", "Reference polygons", "Any CRS will do."),
             p.polygons("AREA", "Only within these polygons", "Both layers are clipped to them.", optional=True),
-            p.report_output(),
+            p.report_output("Accuracy report"),
             *p.figures(IOU="IoU", PRECISION="Precision", RECALL="Recall", OBJECT_F1="Object F1"),
         ]
 

@@ -36,7 +36,7 @@ class Detect(Algorithm):
             *p.reading(),
             p.layer_output("Buildings"),
             QgsProcessingParameterRasterDestination("PROBABILITY", "Probability", optional=True, createByDefault=False),
-            p.layer_output("Ground that a web layer failed to supply", "UNEXAMINED", optional=True),
+            *p.advanced(p.layer_output("Ground that a web layer failed to supply", "UNEXAMINED", optional=True)),
             *p.figures(COUNT="Polygons found", UNEXAMINED_M2="Area not examined (m²)"),
         ]
 

@@ -72,8 +72,8 @@ def layer_output(title: str, name: str = "OUTPUT", optional: bool = False) -> An
     return QgsProcessingParameterFeatureSink(name, title, kind, optional=optional, createByDefault=not optional)
 
 
-def report_output() -> Any:
-    return QgsProcessingParameterFileDestination("REPORT", "Report", "HTML files (*.html)", optional=True)
+def report_output(title: str) -> Any:
+    return QgsProcessingParameterFileDestination("REPORT", title, "HTML files (*.html)", optional=True)
 
 
 def figures(**titles: str) -> list[Any]:

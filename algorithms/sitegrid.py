@@ -19,7 +19,7 @@ class SiteGrid(Algorithm):
     takes the grid, and ignores sites that have no label yet.
 
     A model can fill the grid in, so that you only correct it. To view or correct a chip's label or prediction
-    file, give the chip as the orthophoto and the file below.
+    file, give the chip as the orthophoto and the file under the advanced parameters.
     """
 
     TITLE, GROUP = "Make a site grid", LEARN

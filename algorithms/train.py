@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Train(Algorithm):
     """Learns your region, or another target such as greenhouses, from polygons that you have drawn.
 
-    It takes about a minute. Give the model to <i>Detect buildings</i> as <i>Your own model</i>.
+    It takes about a minute. Save the model to a file, and give it to <i>Detect buildings</i> as <i>Your own model</i>.
 
     It learns best from an <b>area</b> in which every structure is labelled. Without an area, a scattered few
     labels will do, and buildings without a label are not taken for background. A grid from <i>Make a site
@@ -42,7 +42,7 @@ class Train(Algorithm):
             ),
             *p.reading(),
             QgsProcessingParameterFileDestination("OUTPUT", "Model", p.MODEL_FILES),
-            p.report_output(),
+            p.report_output("Training report"),
             *p.figures(IOU_BEFORE="Held-out IoU before", IOU="Held-out IoU after"),
         ]
 

@@ -56,6 +56,7 @@ class SitePainter(QgsMapTool):
             earlier.update(fresh)
 
     def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
+        self.canvasMoveEvent(event)
         if self._last is not None and not self._strokes[-1][1]:
             self._strokes.pop()
         self._last = None

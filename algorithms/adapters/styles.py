@@ -21,7 +21,7 @@ from qgis.PyQt.QtGui import QColor
 from ...drf.choices import CHANGES, LABEL, SITE_CLASSES, STATUSES
 
 Style = Callable[[Any], None]
-_YELLOW, _GREEN, _RED, _BLUE, _WHITE = "255,225,0", "0,230,118", "255,40,60", "0,176,255", "255,255,255"
+_YELLOW, _GREEN, _RED, _BLUE, _GREY = "255,225,0", "0,230,118", "255,40,60", "0,176,255", "200,200,200"
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
@@ -54,12 +54,12 @@ def unexamined(layer: Any) -> None:
 
 
 def change(layer: Any) -> None:
-    symbols = (_fill(_GREEN, 130), _fill(_RED, 130), _fill(_YELLOW, 130), _fill(_WHITE, 0, 0.2))
+    symbols = (_fill(_GREEN, 130), _fill(_RED, 130), _fill(_YELLOW, 130), _fill(_GREY, 40, 0.25))
     _categories(layer, "change", list(zip(CHANGES, CHANGES, symbols, strict=True)))
 
 
 def audit(layer: Any) -> None:
-    symbols = (_fill(_WHITE, 0, 0.2), _fill(_RED, 130), _fill(_BLUE, 130))
+    symbols = (_fill(_GREY, 40, 0.25), _fill(_RED, 130), _fill(_BLUE, 130))
     _categories(
         layer,
         "status",
@@ -68,7 +68,7 @@ def audit(layer: Any) -> None:
 
 
 def sites(layer: Any) -> None:
-    symbols = (_fill(_GREEN, 40, 0.05), _fill(_RED, 110, 0.05), _fill(_BLUE, 110, 0.05), _fill(_WHITE, 0, 0.05))
+    symbols = (_fill(_GREEN, 40, 0.05), _fill(_RED, 110, 0.05), _fill(_BLUE, 110, 0.05), _fill(_GREY, 0, 0.05))
     _categories(layer, LABEL, [(*pair, symbol) for pair, symbol in zip(SITE_CLASSES.items(), symbols, strict=True)])
 
 
