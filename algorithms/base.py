@@ -1,7 +1,5 @@
 """What all the algorithms share. NumPy and the engine are imported only when one runs, so QGIS starts quickly."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,15 +13,8 @@ if TYPE_CHECKING:
     from .adapters.call import Call
 
 ICON = str(Path(__file__).parents[1] / "icon.svg")
+LAYER_FORMATS = ("gpkg", "shp", "geojson", "json", "fgb", "sqlite", "gml", "parquet")
 FIND, ANALYSE, LEARN = "Find buildings", "Analyse", "Label and train"
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except DrfError as error:
-        raise QgsProcessingException(str(error)) from None
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -73,18 +64,24 @@ class Algorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(
         self, parameters: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        with _plain_errors():
+        try:
             require_engine()
             from .adapters.inputs import Layers
 
-            self._layers = Layers(self, parameters, context)
+            self._prepared: Layers | DrfError | None = Layers(self, parameters, context)
+        except DrfError as error:
+            self._prepared = error  # raised from here, `processing.run` would show only a general message
         return True
 
     def processAlgorithm(
         self, parameters: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict:
-        from .adapters.call import Call
+        prepared, self._prepared = self._prepared, None
+        try:
+            if isinstance(prepared, DrfError):
+                raise prepared
+            from .adapters.call import Call
 
-        layers, self._layers = self._layers, None  # type: ignore[assignment]
-        with _plain_errors():
-            return self.perform(Call(self, parameters, context, feedback, layers))
+            return self.perform(Call(self, parameters, context, feedback, prepared))
+        except DrfError as error:
+            raise QgsProcessingException(str(error)) from None

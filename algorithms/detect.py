@@ -51,6 +51,6 @@ class Detect(Algorithm):
             watch = None if write is None else lambda window, chance, _: write(window, chance[None])
             with spooled(job.run(call.workers, call.progress.part(0, 0.97), watch)) as tables:
                 writing.close()
-                call.publish("UNEXAMINED", [job.unexamined], job.ortho.crs, styles.unexamined)
                 count = call.publish("OUTPUT", tables, job.crs, styles.buildings)
+                call.publish("UNEXAMINED", [job.unexamined], job.ortho.crs, styles.unexamined)
         return call.results(count=count, unexamined_m2=float(job.unexamined.columns["area_m2"].sum()))

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 class ExportChips(Algorithm):
     """Cuts random chips of 256 × 256 pixels at 0.5 m, each with a text file of its 16 × 16 site labels.
 
-    <code>drf train-chips</code> reads the folder. A site is 1 if it touches a structure, and 0 if not.
+    <code>drf train-chips</code> reads the folder. A site is 1 if it touches a structure, and 0 if not. A site
+    grid's other structures stay 2.
 
     All structures in the area must be labelled. From a site grid, chips are cut only where every site is.
     """

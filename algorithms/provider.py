@@ -3,7 +3,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from .assess import Assess
 from .audit import Audit
-from .base import ICON
+from .base import ICON, LAYER_FORMATS
 from .change import Change
 from .density import Density
 from .describe import Describe
@@ -26,6 +26,9 @@ class Provider(QgsProcessingProvider):
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         return ["tif", "tiff"]
+
+    def supportedOutputVectorLayerExtensions(self) -> list[str]:
+        return [each for each in super().supportedOutputVectorLayerExtensions() if each in LAYER_FORMATS]
 
     def loadAlgorithms(self) -> None:
         for algorithm in (Detect, Regularize, Train, Assess, SiteGrid, ExportChips, Describe, Density, Change, Audit):

@@ -1,4 +1,4 @@
-"""Supports and descriptors compared: trained on a band of each of two training scenes, scored on its validation strip."""
+"""Supports and descriptors compared: trained on a band of a training scene, and scored on its validation strip."""
 
 import time
 from typing import Any

@@ -20,7 +20,7 @@ from .ground import Crs, Shapes
 from .io.crs import parse_crs
 from .io.mosaic import open_raster
 from .io.rasters import FileSource, small_cache, write_raster
-from .io.vectors import driver_for, read_shapes, read_table, split_layer, with_attributes, write_tables
+from .io.vectors import driver_for, read_shapes, read_table, with_attributes, write_tables
 from .labels import Labels, choose_labels
 from .models.file import choose_model
 from .parallel import Workers
@@ -46,13 +46,9 @@ def _labels(path: File, field: str | None, positive: Collection[object]) -> Labe
     return choose_labels(*read_table(path), str(path), field, positive)
 
 
-def _check(outputs: Sequence[File | None], *inputs: File | None) -> None:
-    check_outputs(outputs, [split_layer(each)[0] for each in inputs if each])
-
-
 def _check_layer(output: File, crs: Crs | None, *inputs: File | None) -> None:
     driver_for(output, crs)
-    _check([output], *inputs)
+    check_outputs([output], inputs)
 
 
 @small_cache()
@@ -77,7 +73,7 @@ def detect(
         source, choose_model(preset, model), Settings(**settings), _areas(area, extent), parse_crs(target_crs)
     )
     driver_for(output, job.crs)
-    _check([output, probability], *source.files, model, area)
+    check_outputs([output, probability], [*source.files, model, area])
     with ExitStack() as published, ExitStack() as writing:
         write = None
         if probability:
@@ -106,7 +102,7 @@ def train(
     from . import train as job
 
     source = _source(raster)
-    _check([output, report], *source.files, labels, area, recipe.get("start"))
+    check_outputs([output, report], [*source.files, labels, area, recipe.get("start")])
     chosen, limit = _labels(labels, field, positive), read_shapes(area) if area else None
     trained = job.train(source, chosen, limit, job.Recipe.of(recipe), Workers(workers), progress)
     return job.publish(trained, output, report, f"{source.facts.name} and {labels}")
@@ -119,7 +115,7 @@ def assess(
     from . import assess as job
     from .reports import write_assessment
 
-    _check([report], found, reference, area)
+    check_outputs([report], [found, reference, area])
     result = job.assess(read_shapes(found), read_shapes(reference), read_shapes(area) if area else None, progress)
     if report:
         with staged(report) as draft:
@@ -233,7 +229,7 @@ def describe(
     from .sites.supports import Support
 
     source = _source(raster)
-    _check([output], *source.files, polygons, area)
+    check_outputs([output], [*source.files, polygons, area])
     job = Description(
         source, descriptors, Support.named(support, site_size, stride), _areas(area, extent), near_infrared
     )
@@ -268,7 +264,7 @@ def train_chips(
     from .io.chips import chip_paths, read_examples
 
     paths = chip_paths(folder)
-    _check([output, report], *paths, *(path.with_suffix(".txt") for path in paths), recipe.get("start"))
+    check_outputs([output, report], [*paths, *(path.with_suffix(".txt") for path in paths), recipe.get("start")])
     chosen = job.Recipe.of(recipe, "descriptors")
     examples = read_examples(paths, chosen, positive, progress.part(0, 0.05))
     trained = job.train_on_examples(examples, chosen, "the user's own chips", Workers(workers), progress.part(0.05, 1))

@@ -7,7 +7,7 @@ import shapely
 
 from .errors import DrfError
 from .ground import Shapes, area_scales, centres, ground_frames
-from .polygons import clip, disjoint, polygon_parts, repaired
+from .polygons import clip, disjoint, polygon_parts, repaired, undissolved
 from .progress import SILENT, Progress
 from .scores import Overlap
 
@@ -53,7 +53,7 @@ def _matches(pairs: tuple[np.ndarray, ...], found: np.ndarray, true: np.ndarray)
 
 def assess(found: Shapes, reference: Shapes, area: Shapes | None = None, progress: Progress = SILENT) -> Assessment:
     crs = found.crs or reference.crs
-    ours, theirs = repaired(found.to(crs)), repaired(reference.to(crs))
+    ours, theirs = undissolved(found.to(crs))[0], undissolved(reference.to(crs))[0]
     if area is not None:
         limit = shapely.union_all(polygon_parts(repaired(area.to(crs)))[0])
         if limit.is_empty:
@@ -67,8 +67,10 @@ def assess(found: Shapes, reference: Shapes, area: Shapes | None = None, progres
     our_scales, their_scales = area_scales(ours, crs), area_scales(theirs, crs)
     pairs = shared_areas(ours, theirs, progress.part(0, 0.7))
     hits = _matches(pairs, shapely.area(ours), shapely.area(theirs))
-    counted = shapely.area(theirs) * their_scales >= SMALLEST_M2
-    spurious = np.delete(shapely.area(ours) * our_scales >= SMALLEST_M2, hits[:, 0]).sum()
+    sizes = shapely.area(theirs) * their_scales
+    smallest = SMALLEST_M2 if sizes.max() >= SMALLEST_M2 else 0  # of small things such as solar panels, all count
+    counted = sizes >= smallest
+    spurious = np.delete(shapely.area(ours) * our_scales >= smallest, hits[:, 0]).sum()
     matched = int(counted[hits[:, 1]].sum())
     our_ground, their_ground = disjoint(ours), disjoint(theirs)
     first, second, common = pairs

@@ -7,12 +7,11 @@ import shapely
 
 from .choices import STATUSES
 from .detect import Detection
-from .errors import DrfError
 from .evidence import Evidence, Probes, best_shift, gathered, shifts
 from .ground import Shapes
 from .imagery.source import footprint
 from .parallel import ALL_CORES, Workers
-from .polygons import affine, polygon_parts, repaired, without
+from .polygons import affine, polygon_parts, repaired, undissolved, without
 from .progress import SILENT, Progress
 from .tables import Table
 
@@ -56,19 +55,23 @@ def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tup
 
 
 def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress: Progress) -> Audit:
+    buildings, origins = undissolved(the_map.polygons)
+    the_map = replace(the_map, polygons=buildings)
     cells = evidence.in_cells(Shapes(the_map.near(footprint(detection.ortho.source.facts)), None))
     near = np.flatnonzero(shapely.intersects(cells, shapely.box(0, 0, *evidence.plan.shape[::-1])))
     if not len(near) and not shapely.is_empty(cells).all():
         progress.warn(f"No polygon of {the_map.name} lies on the ground examined. Check its CRS.")
     probes = Probes.inside(cells[near])
     shift = best_shift(evidence, probes, OFFSET_M)
+    if np.hypot(*shift) * evidence.metres > 0.9 * OFFSET_M:
+        progress.warn(f"The map may lie over {OFFSET_M:g} m from the imagery, which is more than is allowed for.")
     covered = probes.means(np.isnan(evidence.chance(probes.points + shift))) < 0.5
     seen = np.zeros(len(near))
     for step in shifts(round(PLAY_M / evidence.metres)):
         chance = evidence.chance(probes.points + shift + step)
         seen = np.maximum(seen, probes.means(np.nan_to_num(chance)) / (probes.means(~np.isnan(chance)) + 1e-9))
     if covered.sum() < len(cells):
-        progress.note(f"{len(cells) - covered.sum():,} features of the map have no imagery, and are left out.")
+        progress.note(f"{len(cells) - covered.sum():,} buildings of the map have no imagery, and are left out.")
     extra, sureness = _unmapped(evidence, shapely.transform(cells[near], lambda points: points + shift), progress)
     rows, seen = near[covered], seen[covered]
     geometries = np.append(
@@ -78,13 +81,11 @@ def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress
     status = np.append(np.where(seen >= SEEN, CONFIRMED, NOT_SEEN), np.full(len(extra), UNMAPPED)).astype(object)
     confidence = np.append(np.where(seen >= SEEN, seen, 1 - seen), sureness).round(3)
     columns = {"status": status, "confidence": confidence, "area_m2": detection.ortho.areas_m2(geometries).round(2)}
-    table = Table(geometries, columns, np.append(rows, np.full(len(extra), -1)))
+    table = Table(geometries, columns, np.append(origins[rows], np.full(len(extra), -1)))
     order = np.lexsort((-confidence, status != NOT_SEEN, status != UNMAPPED))
     return Audit(table[order], float(np.hypot(*shift)) * evidence.metres)
 
 
 def audit(detection: Detection, the_map: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT) -> Audit:
-    if len(the_map.polygons) and not (shapely.get_dimensions(the_map.polygons) == 2).any():
-        raise DrfError(f"The map ({the_map.name}) has no polygons. Give a layer of building outlines.")
     with gathered(detection, workers, progress.part(0, 0.85)) as evidence:
         return _compare(evidence, detection, the_map, progress.part(0.85, 1))

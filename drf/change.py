@@ -42,10 +42,10 @@ def _resampled(
     whole = Window(0, 0, *later.plan.shape)
     tops, lefts = (each.ravel() for each in np.mgrid[: whole.bottom : WINDOW, : whole.right : WINDOW])
     corners = np.column_stack([lefts, tops])[:, None] + [(0.5, 0.5), (WINDOW + 0.5, 0.5), (0.5, WINDOW + 0.5)] + shift
-    places = Shapes(affine(shapely.multipoints(corners), later.plan.transform), later.plan.crs).to(earlier.plan.crs)
-    there = shapely.get_coordinates(affine(places, np.linalg.inv(earlier.plan.transform))).reshape(-1, 3, 2)
+    places = Shapes(affine(shapely.polygons(corners), later.plan.transform), later.plan.crs).to(earlier.plan.crs)
+    there = shapely.get_coordinates(affine(places, np.linalg.inv(earlier.plan.transform))).reshape(-1, 4, 2)
     steps = np.arange(WINDOW) / WINDOW
-    for number, (origin, across, down) in enumerate(there):
+    for number, (origin, across, down, _) in enumerate(there):
         progress.report(number / len(there))
         window = Window(tops[number], lefts[number], tops[number] + WINDOW, lefts[number] + WINDOW).within(whole)
         columns, rows = (
@@ -130,6 +130,8 @@ def _compare(earlier: Evidence, later: Evidence, progress: Progress) -> Table:
     in_place = Shapes(earlier.found.geometries, earlier.plan.crs).to(later.plan.crs)
     both = Table.joined([later.found, replace(earlier.found, geometries=in_place)])
     verdicts = np.append(changes, old_changes)
+    if doubtful := int((of_new == _DOUBTFUL).sum() + (of_old == _DOUBTFUL).sum()):
+        progress.note(f"{doubtful:,} polygons are left out: only one date covers them, or faintly shows a building.")
     table = Table(both.geometries, {**both.columns, "change": verdicts})[verdicts != ""]
     return Table(table.geometries, {**table.columns, "id": np.arange(len(table)) + 1})
 

@@ -83,5 +83,10 @@ def pixels_of(field: Field, labels: np.ndarray, picture: Picture) -> np.ndarray:
     return enlarge(field.sites.paint(labels), field.sites.cell)[:rows, :columns] & picture.valid
 
 
-def touched_sites(found: np.ndarray) -> np.ndarray:
-    return reduce_cells(np.add, found.astype(np.int32), LABEL_SITE) >= TOUCHED * LABEL_SITE**2
+def touched_sites(found: np.ndarray, share: float = TOUCHED) -> np.ndarray:
+    return reduce_cells(np.add, found.astype(np.int32), LABEL_SITE) >= share * LABEL_SITE**2
+
+
+def mostly(mask: np.ndarray) -> np.ndarray:
+    """Per site, from a mask of squares that may lie on another lattice."""
+    return touched_sites(mask, 0.5)

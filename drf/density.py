@@ -9,7 +9,7 @@ from .arrays import first_of_runs
 from .choices import CELL_SHAPES
 from .errors import DrfError
 from .ground import Shapes, area_scales, areas_m2, ground_frames
-from .polygons import disjoint, repaired
+from .polygons import disjoint, repaired, undissolved
 from .progress import SILENT, Progress
 from .tables import Table
 
@@ -41,7 +41,7 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
 
 
 def _built_areas(zones: np.ndarray, ground: np.ndarray, scales: np.ndarray, progress: Progress) -> np.ndarray:
-    zone, building = shapely.STRtree(ground).query(zones)
+    zone, building = shapely.STRtree(ground).query(zones, predicate="intersects")
     areas = shapely.area(ground)[building]
     for rows in progress.slices(len(zone), 2000):
         outer, inner = zones[zone[rows]], ground[building[rows]]
@@ -63,12 +63,15 @@ def _homes(zones: np.ndarray, buildings: np.ndarray) -> tuple[np.ndarray, np.nda
 def density(buildings: Shapes, zones: Shapes, progress: Progress = SILENT) -> Table:
     """A row per zone, in the zones' CRS. Ground under overlapping buildings counts once."""
     crs = zones.crs or buildings.crs
-    polygons, areas = repaired(buildings.to(crs)), repaired(zones.polygons)
-    polygons = polygons[~shapely.is_empty(polygons)]
+    polygons, areas = undissolved(buildings.to(crs))[0], repaired(zones.polygons)
     shapely.prepare(areas)
     scales = area_scales(polygons, crs)
     built = _built_areas(areas, disjoint(polygons), scales, progress)
     zone, building = _homes(areas, polygons)
+    if len(polygons) and not len(building):
+        progress.warn("No building lies in any zone. Check the position and CRS of both layers.")
+    if len(building) > len(np.unique(building)):
+        progress.warn("Some zones overlap. Each counts all its buildings, so the totals count some twice.")
     sizes = (shapely.area(polygons) * scales)[building]
     order = np.lexsort((sizes, zone))
     counts, starts = np.bincount(zone, minlength=len(areas)), np.flatnonzero(first_of_runs(zone[order]))

@@ -1,22 +1,23 @@
 """Cutting random chips with site labels, in the layout that `drf train-chips` reads."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import shapely
 from scipy import ndimage
 
-from .chips import format_labels, touched_sites
+from .chips import format_labels, mostly, touched_sites
 from .errors import DrfError
 from .ground import Shapes
 from .imagery.ortho import GREY, Ortho
 from .imagery.source import Source
 from .imagery.windows import WINDOW, Window
 from .labels import UNKNOWN, Labels
-from .learning.examples import LABEL_SITE
+from .learning.examples import LABEL_SITE, NO_STRUCTURE
 from .models.model import Card
-from .polygons import affine, burn
+from .polygons import affine, as_array, burn, polygon_parts
 from .progress import SILENT, Progress
 from .staging import staged
 
@@ -27,50 +28,52 @@ _LEAST_VALID = 0.75
 
 def _placements(ground: shapely.Geometry, rotate: bool, rng: np.random.Generator) -> Iterator[np.ndarray | None]:
     """Matrices from a chip's pixels to working pixels; None for each try that does not fit in `ground`."""
-    bounds, square = np.reshape(ground.bounds, (2, 2)), Window(0, 0, WINDOW, WINDOW).box
-    roomy = ground.buffer(0.5)
+    parts, square = polygon_parts(as_array(ground))[0], Window(0, 0, WINDOW, WINDOW).box
+    roomy, odds = ground.buffer(0.5), shapely.area(parts) / ground.area
     shapely.prepare(roomy)
-    while True:
+    while len(parts):
+        low, high = np.reshape(rng.choice(parts, p=odds).bounds, (2, 2))
         angle = rng.uniform(0, 2 * np.pi) if rotate else 0
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        centre = bounds[0] + WINDOW / 2 + rng.random(2) * (bounds[1] - bounds[0] - WINDOW)
-        corner = centre - turn @ [WINDOW / 2, WINDOW / 2]
-        matrix = np.vstack(
-            [np.column_stack([turn, corner if rotate else (corner / LABEL_SITE).round() * LABEL_SITE]), [0, 0, 1]]
-        )
+        corner = low + WINDOW / 2 + rng.random(2) * (high - low - WINDOW) - turn @ [WINDOW / 2, WINDOW / 2]
+        corner = corner if rotate else (corner / LABEL_SITE).round() * LABEL_SITE
+        matrix = np.vstack([np.column_stack([turn, corner]), [0, 0, 1]])
         yield matrix if roomy.contains(affine(square, matrix)) else None
 
 
-def _chips(
-    ortho: Ortho, labels: Labels, count: int, rotate: bool, seed: int
-) -> Iterator[tuple[np.ndarray, np.ndarray] | None]:
-    polygons, classes = ortho.to_grid(labels.shapes), labels.classes
-    tree, ground = shapely.STRtree(polygons), ortho.region
-    if labels.coarse:
-        ground &= shapely.union_all(shapely.set_precision(polygons[classes != UNKNOWN], 0.01))
-    if ground.is_empty:
-        return
-    placements = _placements(ground, rotate, np.random.default_rng(seed))
-    for _, matrix in zip(range(count * _TRIES_PER_CHIP), placements, strict=False):
-        if matrix is None:
-            continue
+class _Cutter:
+    def __init__(self, ortho: Ortho, labels: Labels) -> None:
+        self.ortho, self.coarse = ortho, labels.coarse
+        self.polygons, owners = polygon_parts(ortho.to_grid(labels.shapes))
+        self.values = (labels.classes if labels.others is None else np.where(labels.others, 2, labels.classes))[owners]
+        self.tree = shapely.STRtree(self.polygons)
+        if not (self.values[self.tree.query(ortho.region, predicate="intersects")] > 0).any():
+            raise DrfError(NO_STRUCTURE)
+
+    @property
+    def ground(self) -> shapely.Geometry:
+        if not self.coarse:
+            return self.ortho.region
+        return self.ortho.region & shapely.union_all(shapely.set_precision(self.polygons[self.values != UNKNOWN], 0.01))
+
+    def cut(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """A chip's pixels and site labels; None if too much of it has no imagery, or any of it no label."""
         window = Window.around(affine(Window(0, 0, WINDOW, WINDOW).box, matrix)).grown(1)
-        picture, to_window = ortho.read(window), np.linalg.inv(window.from_pixels) @ matrix
-        centres = (
-            np.tensordot(to_window[:2, :2], np.indices((WINDOW, WINDOW))[::-1] + 0.5, 1).T + to_window[:2, 2] - 0.5
-        ).T
-        valid = ndimage.map_coordinates(picture.valid, centres[::-1], order=0)
-        near = tree.query(window.box)
-        near = near[np.argsort(classes[near], kind="stable")]
-        of_pixels = np.append(0, classes[near])[burn(affine(polygons[near], np.linalg.inv(matrix)), valid.shape)]
-        if valid.mean() < _LEAST_VALID or (of_pixels == UNKNOWN).any():
-            yield None
-            continue
+        picture, to_window = self.ortho.read(window), np.linalg.inv(window.from_pixels) @ matrix
+        centres = np.vstack([np.indices((WINDOW, WINDOW))[::-1] + 0.5, np.ones((1, WINDOW, WINDOW))])
+        places = np.tensordot(to_window[1::-1], centres, 1) - 0.5
+        valid = ndimage.map_coordinates(picture.valid, places, order=0)
+        near = self.tree.query(window.box)
+        near = near[np.argsort(self.values[near] == 1, kind="stable")]
+        values = np.append(0, self.values[near])[burn(affine(self.polygons[near], np.linalg.inv(matrix)), valid.shape)]
+        if valid.mean() < _LEAST_VALID or (values == UNKNOWN).any():
+            return None
         bands = [
-            ndimage.map_coordinates(band, centres[::-1], order=1, cval=GREY)
-            for band in np.moveaxis(picture.pixels, 2, 0)
+            ndimage.map_coordinates(band, places, order=1, cval=GREY) for band in np.moveaxis(picture.pixels, 2, 0)
         ]
-        yield np.dstack(bands), touched_sites((of_pixels > 0) & valid)
+        # A site grid's squares already stand for all that touches them.
+        marked = mostly if self.coarse else touched_sites
+        return np.dstack(bands), np.where(marked((values == 1) & valid), 1, 2 * marked((values > 0) & valid))
 
 
 def export_chips(
@@ -90,10 +93,11 @@ def export_chips(
     if any(path.stem.isdigit() for path in folder.glob("*.*")):
         raise DrfError(f"{folder} already holds chips. Choose an empty folder, so that none is overwritten.")
     ortho, done = Ortho(source, Card().pixel_size, areas=[area] if area else []), 0
+    cutter = _Cutter(ortho, labels)
     with staged(folder / "000.jpg") as first:
-        for chip in _chips(ortho, labels, count, rotate, seed):
+        for matrix in islice(_placements(cutter.ground, rotate, np.random.default_rng(seed)), count * _TRIES_PER_CHIP):
             progress.report(done / count)
-            if chip is not None:
+            if matrix is not None and (chip := cutter.cut(matrix)):
                 write_jpeg(first.with_name(f"{done:03}.jpg"), chip[0])
                 first.with_name(f"{done:03}.txt").write_text(format_labels(chip[1]))
                 done += 1

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from .errors import DrfError
-from .polygons import clip, repaired
+from .polygons import clip, polygon_parts, repaired
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014  # WGS 84
 
@@ -40,6 +40,10 @@ class Shapes:
     polygons: np.ndarray
     crs: Crs | None
     name: str = "the polygons"
+
+    def __post_init__(self) -> None:
+        if not (shapely.get_dimensions(self.polygons) == 2).any() and shapely.get_num_coordinates(self.polygons).any():
+            raise DrfError(f"There are only points or lines in {self.name}. Give a polygon layer.")
 
     def to(self, target: Crs | None) -> np.ndarray:
         source = self.crs
@@ -105,4 +109,5 @@ def area_scales(geometries: np.ndarray, crs: Crs | None) -> np.ndarray:
 
 
 def areas_m2(geometries: np.ndarray, crs: Crs | None) -> np.ndarray:
-    return shapely.area(geometries) * area_scales(geometries, crs)
+    parts, owners = polygon_parts(geometries)
+    return np.bincount(owners, shapely.area(parts) * area_scales(parts, crs), len(geometries)).astype(float)

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
 from .choices import COLUMN, LABEL, ROW
 from .errors import DrfError
 from .ground import Crs, Shapes
+from .polygons import has_polygons
 from .tables import Table
 
 POSITIVE, NEGATIVE, UNKNOWN = 1, 0, -1
@@ -22,6 +22,8 @@ class Labels:
     classes: np.ndarray
     #: A site grid: its squares only say which sites touch a structure, and nothing about other ground.
     coarse: bool = False
+    #: Of a site grid in which only buildings count: the sites that are marked as other structure.
+    others: np.ndarray | None = None
 
 
 def _comparable(value: object) -> str | float | None:
@@ -42,7 +44,7 @@ def choose_labels(
     if coarse:
         field, positive = field or LABEL, positive or [1]
     shapes = Shapes(table.geometries, crs, name)
-    if not (shapely.area(shapely.envelope(table.geometries)) > 0).any():
+    if not has_polygons(table.geometries):
         raise DrfError(f"There are no polygons in {name}. Draw some structures first.")
     if not field:
         if positive:
@@ -51,10 +53,13 @@ def choose_labels(
     if field not in table.columns:
         raise DrfError(f"{name} has no field '{field}'. It has: {', '.join(table.columns) or 'none'}.")
     values, wanted = [_comparable(each) for each in table.columns[field]], {_comparable(each) for each in positive}
+    if not wanted and len(kinds := set(values) - {None}) > 1 and any(isinstance(each, str) for each in kinds):
+        listed = ", ".join(sorted(map(str, kinds))[:10])
+        raise DrfError(f"Say which values of '{field}' mean a structure (POSITIVE). It holds: {listed}.")
     classes = np.array([UNKNOWN if each is None else each in wanted if wanted else each != 0 for each in values], int)
     if POSITIVE not in classes:
         seen = ", ".join(sorted({str(each) for each in table.columns[field]})[:10])
         raise DrfError(
             f"The labels hold one class only: none in {name} is positive. Its field '{field}' holds: {seen}."
         )
-    return Labels(shapes, classes, coarse)
+    return Labels(shapes, classes, coarse, np.equal(np.array(values, object), 2) if coarse and wanted == {1} else None)

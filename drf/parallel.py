@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -46,6 +46,21 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+@contextmanager
+def _dask(address: str) -> Iterator[tuple[Executor, int]]:
+    distributed = require("distributed")
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise DrfError(f"No Dask scheduler answers at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=120)
+            yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+        except (CancelledError, TimeoutError, distributed.KilledWorker, distributed.comm.CommClosedError) as error:
+            raise DrfError(f"The Dask cluster at {address} failed or has no workers: {error!r}") from error
+
+
 @dataclass(frozen=True)
 class Workers:
     """Where blocks run: on `count` threads (by default one per core), or on the Dask cluster at `scheduler`."""
@@ -61,12 +76,8 @@ class Workers:
     def executor(self) -> Iterator[tuple[Executor, int]]:
         """An executor, and how many tasks it runs at once."""
         if self.scheduler:
-            try:
-                client = require("distributed").Client(self.scheduler, timeout=10)
-            except (OSError, ValueError) as error:
-                raise DrfError(f"No Dask scheduler answers at {self.scheduler}: {error}") from error
-            with client:
-                yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+            with _dask(self.scheduler) as cluster:
+                yield cluster
             return
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
@@ -82,7 +93,7 @@ class Workers:
                     for item in items[done + len(running) : done + 2 * count + 1]:
                         running.append(executor.submit(work, item))
                     progress.report(done / len(items))
-                    while wait([running[0]], timeout=0.1).not_done:
+                    while wait([running[0]], timeout=0.1).not_done and not running[0].cancelled():
                         progress.report(done / len(items))
                     yield running.popleft().result()
             finally:

@@ -9,6 +9,7 @@ from .arrays import first_of_runs
 from .imagery.windows import Window
 
 EMPTY = shapely.Polygon()
+_MOST_ANNEXES = 8
 
 
 def as_array(*geometries: shapely.Geometry) -> np.ndarray:
@@ -48,6 +49,21 @@ def repaired(geometries: np.ndarray) -> np.ndarray:
         mended = gather_parts(parts, owners[index], len(broken))
         geometries[broken] = [shapely.union_all(shapely.get_parts(each)) for each in mended]
     return gather_parts(*polygon_parts(geometries), len(geometries))
+
+
+def undissolved(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Valid buildings, and the index of the geometry that each came from.
+
+    A few parts are one building with annexes. Many are a dissolved layer, and count one by one.
+    """
+    parts, owners = polygon_parts(repaired(geometries))
+    dissolved = np.bincount(owners)[owners] > _MOST_ANNEXES
+    starts = first_of_runs(owners) | dissolved
+    return gather_parts(parts, np.cumsum(starts) - 1, starts.sum()), owners[starts]
+
+
+def has_polygons(geometries: np.ndarray) -> bool:
+    return bool(len(polygon_parts(geometries)[0]))
 
 
 def clip(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:

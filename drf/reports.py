@@ -44,7 +44,8 @@ def _chart(points: Sequence[tuple[float, float]], axes: tuple[str, str]) -> str:
     x = np.array(points)[:, 0]
     line = " ".join(f"{50 + 520 * (a - x.min()) / (np.ptp(x) or 1):.0f},{260 - 240 * b:.0f}" for a, b in points)
     ticks = "".join(
-        f'<path d="M50 {260 - 240 * level:.0f}H570" stroke="#ddd"/><text x="20" y="{265 - 240 * level:.0f}">{level:g}</text>'
+        f'<path d="M50 {260 - 240 * level:.0f}H570" stroke="#ddd"/>'
+        f'<text x="20" y="{265 - 240 * level:.0f}">{level:g}</text>'
         for level in np.arange(6) / 5
     )
     ends = f'<text x="50" y="280">{x.min():.4g}</text><text x="570" y="280" text-anchor="end">{x.max():.4g}</text>'
@@ -87,9 +88,10 @@ def write_assessment(path: Path, result: "Assessment", found: str, reference: st
         [
             f"<p>{escape(found)} against {escape(reference)}</p>",
             _table(("IoU", "Precision", "Recall", "F1"), [_row("By area", area), _row("By building", objects)]),
-            f"<p>Found {area.found:,.0f} m², of which {area.common:,.0f} m² lie on the reference's {area.true:,.0f} m². "
-            f"{objects.common:,.0f} of {objects.true:,.0f} reference buildings of 20 m² or more were matched one to one "
-            f"at an IoU above 0.5, and {objects.found - objects.common:,.0f} found ones match none.</p>",
+            f"<p>Found {area.found:,.0f} m², of which {area.common:,.0f} m² lie on the reference's "
+            f"{area.true:,.0f} m². "
+            f"{objects.common:,.0f} of {objects.true:,.0f} reference buildings of 20 m² or more were matched "
+            f"one to one at an IoU above 0.5, and {objects.found - objects.common:,.0f} found ones match none.</p>",
             "<h2>Errors</h2>",
             *_error_map(result.found, result.reference, result.stretch),
         ],

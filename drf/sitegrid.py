@@ -45,6 +45,8 @@ def site_grid(
     rows, columns = (each.ravel() for each in np.mgrid[top:bottom, left:right])
     inside = shapely.contains_xy(ortho.region, (columns + 0.5) * LABEL_SITE, (rows + 0.5) * LABEL_SITE)
     rows, columns = rows[inside], columns[inside]
+    if not len(rows):
+        raise DrfError("The area is smaller than a site. Give one of at least 8 m each way.")
     squares = ortho.to_crs(_squares(rows, columns))
     labels = np.ma.masked_all(len(squares), np.int32)
     if model is not None:
@@ -69,7 +71,7 @@ def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], co
     """The inverse of `chip_grid`, from the row, column and label of the labelled ones among `count` sites."""
     if not sites or len(sites) < count:
         raise DrfError(f"{count - len(sites):,} sites have no label yet. A label file needs them all.")
-    rows, columns, values = np.array(sites).T
+    rows, columns, values = np.array(sites, float).astype(int).T  # some formats give numbers back as reals or text
     labels = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1), int)
     if labels.size != count:
         raise DrfError("A label file needs a full rectangle of sites.")

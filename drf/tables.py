@@ -50,16 +50,16 @@ class Table:
 
 
 def kept_names(kept: Sequence[str], ours: Iterable[str]) -> list[str]:
-    """Names for an input's fields beside ours. `fid` is renamed too, since a GeoPackage takes it as its key.
+    """Names for an input's fields beside ours, and beside the two that a GeoPackage takes for itself.
 
-    >>> kept_names(["name", "Status"], ["status"])
-    ['name', 'Status_in']
+    >>> kept_names(["name", "Status", "Name"], ["status"])
+    ['name', 'Status_in', 'Name_in']
     """
-    reserved, names = {"fid", *(name.casefold() for name in ours)}, []
-    taken = reserved | {name.casefold() for name in kept}
+    taken, names = {"fid", "geom", *(name.casefold() for name in ours)}, []
     for name in kept:
-        while name.casefold() in (taken if name not in kept else reserved):
+        while name.casefold() in taken:
             name += "_in"
+        taken.add(name.casefold())
         names.append(name)
     return names
 

@@ -85,9 +85,11 @@ def train_on_examples(
         card, quadratic = Card(channels=recipe.channels, credits=f"Trained on {source}."), recipe.basis == "quadratic"
         support = Support.named(recipe.support, recipe.site_size, recipe.stride)
         return train_descriptors(examples, card, support, recipe.descriptors, quadratic, recipe.seed, workers, progress)
+    if set(recipe.descriptors) != set(GENERAL_DESCRIPTORS) or recipe.support != SUPPORTS[0] or recipe.site_size:
+        progress.warn("The network uses no descriptors or support. To use them, choose the descriptors method.")
     start = recipe.starting_model()
-    # What tells a true building from a false one says little about other things, so no object is dropped.
-    card = replace(start.card, least_confidence=0, credits=f"Fine-tuned on {source}. {start.card.credits}")
+    # The user's labels now say what an object is and where it ends, so none is dropped or merged.
+    card = replace(start.card, least_confidence=0, merging=(), credits=f"Fine-tuned on {source}. {start.card.credits}")
     return fine_tune(replace(start, card=card), examples, buildings, recipe.steps, recipe.seed, workers, progress)
 
 

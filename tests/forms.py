@@ -9,6 +9,7 @@ import rasterio.shutil
 import shapely
 from PIL import Image
 from rasterio import Affine
+from rasterio.control import GroundControlPoint
 from rasterio.features import geometry_mask
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
@@ -214,6 +215,39 @@ def negative_no_data(town, folder):
 
 
 @form
+def unflagged_negative_fill(town, folder):
+    return Form(plain(town, folder, collared(town, -9999, town.pixels / np.float32(900))), ALIKE, INSIDE)
+
+
+@form
+def scaled_reflectance(town, folder):
+    path = plain(town, folder, collared(town, 9999, town.pixels.astype("i2") * 9), nodata=9999)
+    with rasterio.open(path, "r+") as raster:
+        raster.scales, raster.offsets = [1e-4] * 3, [-0.01] * 3
+    return Form(path, ALIKE, INSIDE)
+
+
+@form
+def control_points(town, folder):
+    corners = [
+        GroundControlPoint(row, column, *town.transform * (column, row)) for row in (0, 1280) for column in (0, 1280)
+    ]
+    return Form(write_raster(folder / "a.tif", town.pixels, None, gcps=corners))
+
+
+@form
+def enlarged_panchromatic(town, folder):
+    return Form(
+        write_raster(
+            folder / "a.tif",
+            warped(town, CRS, resolution=0.15)[0][1:2] * np.uint16(5),
+            town.transform * Affine.scale(0.6),
+        ),
+        ALIKE,
+    )
+
+
+@form
 def alpha(town, folder):
     return Form(plain(town, folder, with_band(town, 255 * ~outside(town)), roles="red green blue alpha"), 0.93, INSIDE)
 
@@ -274,6 +308,7 @@ REFUSED = {
     "do not fit.*CRS": lambda town, folder: plain(town, folder, crs="EPSG:4326"),
     "cut.tif.*damaged or incomplete": truncated,
     "cut.jpg.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.jpg", "JPEG"),
+    "cut.img.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.img", "ENVI"),
     "cut.png.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.png", "PNG"),
 }
 

@@ -27,7 +27,7 @@ def polygons_in(path):
 
 
 def columns_in(path):
-    return read_table(path)[0].columns
+    return {name: values for name, values in read_table(path)[0].columns.items() if name != "fid"}
 
 
 def iou(one, other, within=None):

@@ -49,13 +49,8 @@ class Call(Inputs):
             self._results[name] = resolve(self.parameters, name, self.context)
             self.files[name] = Path(self._results[name])
             checked += [] if kind == "folderDestination" else [self.files[name]]
-        taken = [*self.layers.files, *((str(path), None) for path in checked)]
-        check_outputs(checked, [path for path, _ in self.layers.files])
-        for file in self._layer_files.values():
-            # Another table of the same GeoPackage is safe.
-            others = [path for path, table in taken if not table or table.casefold() == file.layer.casefold()]
-            check_outputs([file.path], others if file.path.suffix.lower() == ".gpkg" else [path for path, _ in taken])
-            taken.append((str(file.path), file.layer))
+        layers = [f"{file.path}|layername={file.table or ''}" for file in self._layer_files.values()]
+        check_outputs([*checked, *layers], self.layers.files)
 
     def check_crs(self, name: str, crs: Any) -> None:
         if name in self._layer_files:

@@ -16,12 +16,23 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from ...drf.errors import DrfError
+from ...drf.files import split_layer
+from ...drf.staging import DATABASES
+from ..base import LAYER_FORMATS
+
 
 @dataclass(frozen=True)
 class LayerFile:
     path: Path
     #: The table in a GeoPackage, if the user named one.
     table: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.path.suffix.lower()[1:] not in LAYER_FORMATS:
+            raise DrfError(
+                f"Cannot write polygons to {self.path}. End its name with one of: {', '.join(LAYER_FORMATS)}."
+            )
 
     @classmethod
     def of(cls, value: Any, context: QgsProcessingContext) -> "LayerFile | None":
@@ -33,20 +44,20 @@ class LayerFile:
         text = value.valueAsString(context.expressionContext())[0] if isinstance(value, QgsProperty) else str(value)
         if text.startswith("ogr:"):
             uri = QgsDataSourceUri(text.removeprefix("ogr:"))
-            file, _, table = (uri.database() or text.removeprefix("ogr:")).partition("|layername=")
-            return cls(Path(file), uri.table() or table or None)
+            file, table = split_layer(uri.database() or text.removeprefix("ogr:"))
+            return cls(Path(file), uri.table() or table)
         if text == QgsProcessing.TEMPORARY_OUTPUT or re.match(r"\w{2,}:", text):
             return None
-        file, _, table = text.partition("|layername=")
-        return cls(Path(file if Path(file).suffix else f"{file}.gpkg"), table or None)
+        file, table = split_layer(text)
+        return cls(Path(file if Path(file).suffix else f"{file}.gpkg"), table)
 
     @property
     def layer(self) -> str:
         return self.table or self.path.stem
 
     def sink_for(self, draft: Path) -> str:
-        """A plain GeoPackage path would lose the file's other layers."""
-        if draft.suffix.lower() != ".gpkg":
+        """A plain database path would lose the file's other layers."""
+        if draft.suffix not in DATABASES:
             return str(draft)
         uri = QgsDataSourceUri()
         uri.setDatabase(str(draft))
@@ -55,11 +66,11 @@ class LayerFile:
 
     def address(self, written: Path) -> str:
         """How to open the layer in `written`: by the path alone, unless there are others."""
-        if written.suffix.lower() == ".gpkg":
+        alone = written.suffix.lower() not in DATABASES
+        if written.suffix.lower() == ".gpkg" and not self.table:
             with closing(sqlite3.connect(written)) as database:
-                if self.table or database.execute("SELECT count(*) FROM gpkg_contents").fetchone()[0] > 1:
-                    return f"{written}|layername={self.layer}"
-        return str(written)
+                alone = database.execute("SELECT count(*) FROM gpkg_contents").fetchone() == (1,)
+        return str(written) if alone else f"{written}|layername={self.layer}"
 
     def check_whole(self, draft: Path, shapes: int) -> None:
         """Some drivers report nothing when the disk fills up, so the shapes are read back and counted."""

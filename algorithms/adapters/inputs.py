@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import shapely
@@ -11,14 +12,18 @@ from qgis.core import (
     QgsApplication,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsProviderRegistry,
+    QgsRasterLayer,
     QgsVariantUtils,
+    QgsVectorLayer,
 )
 
 from ...drf.choices import PRESETS
 from ...drf.detect import Detection, Settings
 from ...drf.errors import Cancelled, DrfError
+from ...drf.files import check_raw_raster, check_shapefile, with_nested
 from ...drf.ground import Shapes
 from ...drf.imagery.source import Source
 from ...drf.labels import Labels, choose_labels
@@ -27,6 +32,7 @@ from ...drf.models.model import Card, Model
 from ...drf.parallel import Workers
 from ...drf.polygons import as_array
 from ...drf.progress import Progress
+from ...drf.staging import DATABASES
 from .crs import LayerCrs
 from .rasters import LayerSource
 from .vectors import Features, read_features
@@ -37,33 +43,51 @@ def _given(parameters: dict, name: str) -> bool:
     return not QgsVariantUtils.isNull(parameters.get(name)) and parameters[name] != ""
 
 
+def _gdal_files(path: str) -> list[str]:
+    return gdal.OpenEx(path).GetFileList() or []
+
+
 class Layers:
     """What has to be taken from the input layers on their own thread, before the run."""
 
     def __init__(self, algorithm: QgsProcessingAlgorithm, parameters: dict, context: QgsProcessingContext) -> None:
         self.rasters: dict[str, LayerSource | WebSource] = {}
-        #: Each input's file, and its table if it names one.
-        self.files: list[tuple[str, str | None]] = []
+        #: The files that the inputs are made of, each with its layer if it is a database.
+        self.files: list[str] = []
         for definition in algorithm.parameterDefinitions():
-            name, kind = definition.name(), definition.type()
+            name, kind, value = definition.name(), definition.type(), parameters.get(definition.name())
             if kind == "file" and _given(parameters, name):
-                self.files.append((algorithm.parameterAsFile(parameters, name, context), None))
-            elif kind == "source" and (layer := algorithm.parameterAsVectorLayer(parameters, name, context)):
-                self._note_file(layer)
+                self.files.append(algorithm.parameterAsFile(parameters, name, context))
+            elif kind == "source":
+                whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+                if layer := algorithm.parameterAsVectorLayer({name: whole}, name, context):
+                    self._add_vector(layer)
             elif kind == "raster":
                 layer = algorithm.parameterAsRasterLayer(parameters, name, context)
                 if layer is None or not layer.isValid():
-                    raise DrfError(f"Cannot open {parameters.get(name)} as a raster.")
-                drawn = layer.dataProvider().dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
-                self.rasters[name] = (WebSource if drawn else LayerSource)(layer, context.transformContext())
-                self._note_file(layer)
+                    raise DrfError(f"Cannot open {value} as a raster.")
+                self._add_raster(name, layer, context)
 
-    def _note_file(self, layer: Any) -> None:
+    def _add_vector(self, layer: QgsVectorLayer) -> None:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if path := parts.get("path"):
-            self.files.append((path, parts.get("layerName") or None))
-            if path.lower().endswith(".vrt"):
-                self.files += [(each, None) for each in gdal.OpenEx(path).GetFileList()]
+            check_shapefile(path)
+            table = parts.get("layerName")
+            if not table and path.lower().endswith(DATABASES):
+                database = gdal.OpenEx(path, gdal.OF_VECTOR)
+                table = database.GetLayer(parts.get("layerId") or 0).GetName()
+            self.files.append(f"{path}|layername={table or ''}")
+
+    def _add_raster(self, name: str, layer: QgsRasterLayer, context: QgsProcessingContext) -> None:
+        drawn = layer.dataProvider().dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
+        source = self.rasters[name] = (WebSource if drawn else LayerSource)(layer, context.transformContext())
+        path = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
+        if path and path.lower().endswith(DATABASES):
+            self.files.append(f"{path}|layername={layer.source()}")  # no vector layer can replace a raster table
+        elif path and not drawn and Path(path).is_file() and (dataset := gdal.OpenEx(path)):
+            self.files += with_nested(dataset.GetFileList(), _gdal_files)
+            bits = sum(gdal.GetDataTypeSize(dataset.GetRasterBand(n + 1).DataType) for n in range(dataset.RasterCount))
+            check_raw_raster(path, dataset.GetDriver().ShortName, source.facts, bits // 8)
 
 
 class Inputs:

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterLayer,
+    QgsRasterRenderer,
     QgsRectangle,
 )
 
@@ -84,10 +85,32 @@ def north_up(extent: QgsRectangle, width: float, height: float) -> np.ndarray:
     return np.array([[width, 0, extent.xMinimum()], [0, -height, extent.yMaximum()], [0, 0, 1]])
 
 
-def _band(provider: QgsRasterDataProvider, number: int) -> Band:
-    ranges = [(each.min(), each.max()) for each in provider.userNoDataValues(number)]
+def _transparent_values(renderer: QgsRasterRenderer | None, number: int) -> list[tuple[float, float]]:
+    """What the layer's style makes wholly transparent in a band."""
+    transparency = renderer and renderer.rasterTransparency()
+    if not renderer or not transparency or number not in renderer.usesBands():
+        return []
+    if not isinstance(renderer, QgsMultiBandColorRenderer):
+        return [(each.min, each.max) for each in transparency.transparentSingleValuePixelList() if not each.opacity]
+    colour = {renderer.redBand(): "red", renderer.greenBand(): "green", renderer.blueBand(): "blue"}[number]
+    return [(getattr(each, colour),) * 2 for each in transparency.transparentThreeValuePixelList() if not each.opacity]
+
+
+def _band(layer: QgsRasterLayer, number: int) -> Band:
+    provider, renderer = layer.dataProvider(), layer.renderer()
+    ranges = [(each.min(), each.max()) for each in provider.userNoDataValues(number)] + _transparent_values(
+        renderer, number
+    )
     if provider.sourceHasNoDataValue(number) and provider.useSourceNoDataValue(number):
-        ranges.append((provider.sourceNoDataValue(number),) * 2)
+        # The provider scales the pixels, but not their no-data value.
+        scale, offset = provider.bandScale(number), provider.bandOffset(number)
+        value, slack = (
+            provider.sourceNoDataValue(number) * scale + offset,
+            0.25 * abs(scale) * ((scale, offset) != (1, 0)),
+        )
+        ranges.append((value - slack, value + slack))
+    if renderer and renderer.alphaBand() == number:
+        return Band("alpha")
     role = _ROLES.get(provider.colorInterpretation(number), "unknown")
     if role == "unknown":
         role = role_named(role, provider.bandDescription(number))
@@ -125,7 +148,7 @@ class LayerSource:
             transform=north_up(extent, extent.width() / provider.xSize(), extent.height() / provider.ySize()),
             crs=self.crs,
             dtype=np.result_type(*self._types),
-            bands=tuple(_band(provider, number) for number in numbers),
+            bands=tuple(_band(layer, number) for number in numbers),
             striped=provider.xBlockSize() == provider.xSize(),
             palette=_palette(provider),
             shown=_chosen_bands(layer),

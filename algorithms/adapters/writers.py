@@ -19,7 +19,7 @@ from ...drf.rasters import CREATION_OPTIONS, RasterPlan
 from ...drf.tables import Table, kept_names
 from .vectors import Features
 
-_TYPES = {"i": QMetaType.Type.LongLong, "f": QMetaType.Type.Double, "O": QMetaType.Type.QString}
+_TYPES = {"i": QMetaType.Type.Int, "f": QMetaType.Type.Double, "O": QMetaType.Type.QString}
 
 
 def _fields(table: Table, kept: QgsFields) -> QgsFields:

@@ -31,10 +31,13 @@ def solid_cells(pixels: np.ndarray) -> np.ndarray:
     return reduce_cells(np.logical_and, np.pad(pixels, padding, "edge"), CELL)
 
 
-def find_fill(blank: Blank, window: Window, raster: Window, metres: float) -> tuple[np.ndarray | None, bool]:
+def find_fill(
+    blank: Blank, window: Window, raster: Window, metres: float, known: np.ndarray | None = None
+) -> tuple[np.ndarray | None, bool]:
     """The pixels of `window` that are fill, and whether a wider window might show more of them to be.
 
-    `metres` is the size of a pixel. The window's corner lies on a multiple of `CELL`.
+    `metres` is the size of a pixel. The window's corner lies on a multiple of `CELL`. `known` marks
+    cells that are fill, whatever the window shows.
     """
     cells = solid_cells(blank.pixels)
     metres *= CELL
@@ -51,6 +54,8 @@ def find_fill(blank: Blank, window: Window, raster: Window, metres: float) -> tu
     spans = np.array([0] + [max(s.stop - s.start for s in box) for box in ndimage.find_objects(patches)])
     areas = np.bincount(patches[cells], minlength=count + 1) * metres**2
     fill = (outer * metres >= edge_needed) | (areas >= blank.fill_m2) | (spans * metres >= LONGEST_METRES)
+    if known is not None:
+        fill[patches[known]] = True
     fill[0] = False
     # A patch that barely enters the window stays within the margin of context, where it does no harm.
     undecided = bool((~fill & (inner > 0) & (spans * metres > 20)).any())

@@ -29,6 +29,10 @@ class Grid:
     metres: float
 
     @property
+    def sample_metres(self) -> float:
+        return self.metres / math.sqrt(math.prod(self.ratios))
+
+    @property
     def outline(self) -> shapely.Polygon:
         """The raster's edge, in working pixels."""
         return shapely.box(0, 0, self.samples.right / self.ratios[1], self.samples.bottom / self.ratios[0])
@@ -63,9 +67,9 @@ def _rounded(ratio: float) -> float:
 
 def working_grid(facts: Facts, metres: np.ndarray, wanted: float) -> Grid:
     """The grid with pixels of about `wanted` metres, for a raster whose own measure `metres`."""
-    if metres.max() > COARSEST * wanted * 1.02:
+    if (coarsest := metres.max() * facts.coarsest) > COARSEST * wanted * 1.02:
         raise DrfError(
-            f"The pixels of {facts.name} measure {metres.max():.3g} m, which is too coarse to show buildings. "
+            f"The pixels of {facts.name} measure up to {coarsest:.3g} m, which is too coarse to show buildings. "
             f"Use imagery of {COARSEST * wanted:g} m or finer, or correct the CRS if that size is wrong."
         )
     if metres.min() < FINEST_METRES:

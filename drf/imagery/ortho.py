@@ -9,7 +9,7 @@ import shapely
 
 from ..errors import DrfError
 from ..ground import Shapes, areas_m2
-from ..polygons import affine, as_array, polygon_parts, repaired
+from ..polygons import affine, as_array, has_polygons, polygon_parts, repaired
 from .collars import CELL, LONGEST_METRES, Blank, find_fill
 from .grid import pixel_metres, working_grid
 from .radiometry import RGB, choose_radiometry, flagged
@@ -59,10 +59,10 @@ class Ortho:
         self.region = self.grid.outline
         if areas:
             self.region &= repaired(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
-        self.radiometry = choose_radiometry(self.source, self.grid.step, channels)
+        self.radiometry = choose_radiometry(self.source, self.grid.step, channels, 1 / self.grid.sample_metres)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
-        if not (shapely.area(shapely.envelope(area.polygons)) > 0).any():
+        if not has_polygons(area.polygons):
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
         inside = ground & shapely.union_all(area.near(footprint(self.source.facts)))
         if not inside.area:
@@ -118,24 +118,41 @@ class Ortho:
 
     def _samples(self, needed: Window) -> tuple[np.ndarray, np.ndarray]:
         """Bytes shaped (channels, rows, columns), and where there is no picture."""
-        metres = self.grid.metres / math.sqrt(math.prod(self.grid.ratios))
-        for margin in (0, round(LONGEST_METRES / metres)):
-            window = Window.around(needed.grown(margin).box, CELL).within(self.grid.samples)
-            planes, missing, blanks = self._decode(window)
-            fills = [find_fill(blank, window, self.grid.samples, metres) for blank in blanks]
-            if not any(undecided for _, undecided in fills):
-                break
+        raster, metres = self.grid.samples, self.grid.sample_metres
+        window = Window.around(needed.box, CELL).within(raster)
+        planes, missing, blanks = self._decode(window, self.grid.step)
+        fills = [find_fill(blank, window, raster, metres) for blank in blanks]
+        if any(undecided for _, undecided in fills):
+            known = self._fill_seen_from_afar(window)
+            fills = [find_fill(blank, window, raster, metres, known) for blank in blanks]
         for fill, _ in fills:
             if fill is not None:
                 missing |= fill
         rows, columns = needed.slices(window)
         return planes[:, rows, columns], missing[rows, columns]
 
-    def _decode(self, window: Window) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
+    def _fill_seen_from_afar(self, window: Window) -> np.ndarray:
+        """Per cell of `window`, whether a wide, coarse look takes it for fill."""
+        samples = self.grid.samples
+        thinning = min(math.ceil(1 / self.grid.sample_metres), *samples.shape)
+        raster, metres = (
+            Window(0, 0, samples.bottom // thinning, samples.right // thinning),
+            self.grid.sample_metres * thinning,
+        )
+        wide = Window.around(window.in_cells(thinning).grown(round(LONGEST_METRES / metres)).box, CELL).within(raster)
+        filled = np.zeros(wide.shape, bool)
+        for blank in self._decode(wide, self.grid.step * thinning)[2]:
+            if (fill := find_fill(blank, wide, raster, metres)[0]) is not None:
+                filled |= fill
+        rows = np.arange(window.top, window.bottom, CELL) // thinning - wide.top
+        columns = np.arange(window.left, window.right, CELL) // thinning - wide.left
+        return filled.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+
+    def _decode(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
         """Bytes, what is certainly no-data, and what may be."""
         facts, channels, masks = self.source.facts, self.radiometry.channels, self.radiometry.masks
         bands = list(dict.fromkeys(channels + masks))
-        stored = self.source.read(window, self.grid.step, bands)
+        stored = self.source.read(window, step, bands)
         raw = (
             stored[: len(channels)]
             if tuple(bands[: len(channels)]) == channels
@@ -161,7 +178,7 @@ class Ortho:
         if marked.any():
             dark, light = marked & (brightest == 0), marked & (darkest == 255)
             missing |= marked & ~dark & ~light
-            blanks += [Blank(dark, None, fill_m2=25), Blank(light, None, fill_m2=2500)]
+            blanks += [Blank(dark, None, fill_m2=25), Blank(light, None, fill_m2=10000)]
         if black.any():
             blanks.append(Blank(black, brightest <= 32, fill_m2=2500))
         if white.any():

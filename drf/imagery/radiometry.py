@@ -13,8 +13,8 @@ RGB = ("red", "green", "blue")
 _SAMPLE_SIDE = 24
 #: The values that mean white in imagery that has been balanced for display.
 _FULL_SCALES = (1, 255, 1023, 2047, 4095, 10000, 16383, 65535)
-#: Photographs differ from pixel to pixel by at least this share of their range; terrain does not.
-_ROUGHNESS_OF_PHOTOGRAPHS = 0.003
+#: Photographs vary within a metre by at least this share of their range; terrain does not.
+_ROUGHNESS_OF_PHOTOGRAPHS = 0.015
 
 
 @dataclass(frozen=True)
@@ -106,16 +106,17 @@ def _stretch(values: np.ndarray) -> np.ndarray:
     return np.column_stack([black, white, np.full(len(values), np.clip(gamma, 0.5, 1))])
 
 
-def _refuse_elevation(name: str, plane: np.ndarray, valid: np.ndarray) -> None:
-    triples = valid[:, 2:] & valid[:, 1:-1] & valid[:, :-2]
-    if triples.any():
-        bends = np.abs(np.diff(np.where(valid, plane, 0).astype(float), 2))[triples]
-        if np.median(bends) < _ROUGHNESS_OF_PHOTOGRAPHS * np.ptp(np.percentile(plane[valid], [1, 99])):
-            raise DrfError(f"{name} looks like an elevation model, not a photograph. Use an orthophoto.")
+def _refuse_elevation(name: str, plane: np.ndarray, valid: np.ndarray, lag: int) -> None:
+    spaced, seen = np.where(valid, plane, 0)[:, ::lag].astype(float), valid[:, ::lag]
+    bends = np.abs(np.diff(spaced, 2))[seen[:, 2:] & seen[:, 1:-1] & seen[:, :-2]]
+    if len(bends) and np.percentile(bends, 75) < _ROUGHNESS_OF_PHOTOGRAPHS * np.ptp(
+        np.percentile(plane[valid], [1, 99])
+    ):
+        raise DrfError(f"{name} looks like an elevation model, not a photograph. Use an orthophoto.")
 
 
-def choose_radiometry(source: Source, step: int, wanted: Sequence[str]) -> Radiometry:
-    """How to get the `wanted` channels (red, green, blue and perhaps nir) from a raster."""
+def choose_radiometry(source: Source, step: int, wanted: Sequence[str], per_metre: float = 2) -> Radiometry:
+    """How to get the `wanted` channels (red, green, blue and perhaps nir) from a raster with `per_metre` samples."""
     facts = source.facts
     if facts.dtype.kind not in "uif":
         raise DrfError(f"{facts.name} holds complex numbers, not a photograph. Use an orthophoto.")
@@ -132,10 +133,10 @@ def choose_radiometry(source: Source, step: int, wanted: Sequence[str]) -> Radio
     sample = _sample(source, step, channels + radiometry.masks)
     planes, masks = sample[: len(channels)], sample[len(channels) :]
     valid = np.isfinite(planes).all(0) & masks.all(0) & ~flagged(planes, facts, channels) & planes.any(0)
+    # An unflagged collar, white or at some value such as -9999, must not set the stretch.
+    lowest, highest = (extreme(planes[:, valid] if valid.any() else 0) for extreme in (np.min, np.max))
+    valid &= (planes > lowest).any(0) & (planes < highest).any(0)
     if len(set(roles) - {"alpha", "mask"}) == len(set(channels)) == 1:
-        _refuse_elevation(facts.name, planes[0], valid)
-    # An unflagged white collar must not set the stretch, unless nothing else is there.
-    brightest = planes[:, valid].max(initial=0)
-    below_white = valid & (planes < brightest).any(0)
-    values = planes[:, below_white] if below_white.any() else np.full((len(channels), 1), brightest)
+        _refuse_elevation(facts.name, planes[0], valid, min(8, max(1, round(per_metre))))
+    values = planes[:, valid] if valid.any() else np.full((len(channels), 1), highest)
     return replace(radiometry, stretch=_stretch(values.astype(float)))

@@ -31,6 +31,8 @@ class Facts:
     crs: Crs | None
     dtype: np.dtype
     bands: tuple[Band, ...]
+    #: In a mosaic: how many pixels across one pixel of the coarsest sheet is.
+    coarsest: float = 1.0
     #: Stored in strips of the full width, which must be decoded whole.
     striped: bool = False
     #: Red, green, blue and alpha per value of a palette band.

@@ -12,8 +12,10 @@ import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.vrt import WarpedVRT
 
 from ..errors import DrfError
+from ..files import check_raw_raster, with_nested
 from ..imagery.source import STRICT_READING, Band, Facts, role_named
 from ..imagery.windows import Window
 from ..rasters import CREATION_OPTIONS, RasterPlan
@@ -35,7 +37,9 @@ def open_dataset(path: str) -> rasterio.DatasetReader:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            return rasterio.open(path)
+            dataset = rasterio.open(path)
+            placed_by_points = dataset.transform.is_identity and dataset.gcps[1]
+            return WarpedVRT(dataset, src_crs=dataset.gcps[1]) if placed_by_points else dataset
     except RasterioError as error:
         raise DrfError(f"Cannot open {path} as a raster: {error}") from error
 
@@ -57,9 +61,9 @@ class FileSource:
         if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             bands.append(Band("mask"))
         colours = dataset.colormap(1) if bands[0].role == "palette" else None
-        unplaced = dataset.transform.is_identity
+        self.unplaced = unplaced = dataset.transform.is_identity
         #: The files that make up the raster.
-        self.files: list[str] = dataset.files
+        self.files = with_nested(dataset.files or [path], lambda vrt: open_dataset(vrt).files)
         self.facts = Facts(
             name=path,
             shape=dataset.shape,
@@ -71,6 +75,7 @@ class FileSource:
             striped=dataset.block_shapes[0][1] == dataset.width,
             palette=np.array([colours[value] for value in range(len(colours))], np.uint8) if colours else None,
         )
+        check_raw_raster(path, dataset.driver, self.facts, dataset.count * self.facts.dtype.itemsize)
 
     def __getstate__(self) -> tuple[str, Facts]:
         return self._path, self.facts

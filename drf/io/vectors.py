@@ -10,6 +10,7 @@ import pyogrio.raw
 import shapely
 
 from ..errors import DrfError
+from ..files import check_shapefile, split_layer
 from ..ground import Crs, Shapes, check_crs_fits
 from ..staging import staged
 from ..tables import Table, kept_names
@@ -19,19 +20,14 @@ DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "
 _FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 
 
-def split_layer(path: str | Path) -> tuple[str, str | None]:
-    """A file and a layer in it, written as in QGIS: `town.gpkg|layername=roofs`."""
-    file, _, layer = str(path).partition("|layername=")
-    return file, layer or None
-
-
 def read_table(path: str | Path) -> tuple[Table, Crs | None]:
     file, layer = split_layer(path)
+    check_shapefile(file)
     try:
         names = [name for name, kind in pyogrio.list_layers(file) if kind]
         if layer is None and len(names) != 1:
             raise DrfError(f"{file} has {len(names)} layers ({', '.join(names)}). Name one: '{file}|layername=NAME'.")
-        meta, _, wkb, columns = pyogrio.raw.read(file, layer=layer or names[0], force_2d=True)
+        meta, keys, wkb, columns = pyogrio.raw.read(file, layer=layer or names[0], force_2d=True, return_fids=True)
     except _FAILURES as error:
         raise DrfError(f"Cannot read {path} as a vector layer: {error}") from error
     geometries = shapely.from_wkb(wkb, on_invalid="ignore")
@@ -42,7 +38,8 @@ def read_table(path: str | Path) -> tuple[Table, Crs | None]:
         else values
         for values, dtype in zip(columns, map(str, meta["dtypes"]), strict=True)
     ]
-    return Table(geometries, dict(zip(meta["fields"], typed, strict=True))), parse_crs(meta["crs"])
+    key = {"fid": keys} if Path(file).suffix.lower() == ".gpkg" else {}
+    return Table(geometries, key | dict(zip(meta["fields"], typed, strict=True))), parse_crs(meta["crs"])
 
 
 def with_attributes(table: Table, source: Table) -> Table:
@@ -61,7 +58,7 @@ def read_shapes(path: str | Path) -> Shapes:
 
 
 def driver_for(path: str | Path, crs: Crs | None) -> str:
-    ending = Path(path).suffix.lower()
+    ending = Path(split_layer(path)[0]).suffix.lower()
     if ending not in DRIVERS:
         raise DrfError(f"Cannot tell the format of {path}. End its name with {', '.join(DRIVERS)}.")
     check_crs_fits(str(path), crs)
@@ -103,14 +100,15 @@ def _convert(source: Path, path: Path, driver: str, crs: Crs | None, shapes: int
 
 
 def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
-    """Write a layer named after the file, and return its number of rows. `tables` has at least one."""
-    driver = driver_for(path, crs)
-    with staged(path) as draft, warnings.catch_warnings():
+    """Write a layer named after the file unless `path` names it, and return its number of rows. `tables` has at least one."""
+    driver, (file, layer) = driver_for(path, crs), split_layer(path)
+    with staged(file) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         # Only a GeoPackage takes batch after batch well, so the other formats are streamed from one.
+        name = (layer or Path(file).stem) if driver == "GPKG" else "rows"
         package = draft if driver == "GPKG" else draft.with_name("batches.gpkg")
         try:
-            count, shapes = _write_geopackage(package, draft.stem, tables, crs)
+            count, shapes = _write_geopackage(package, name, tables, crs)
             if package != draft:
                 _convert(package, draft, driver, crs, shapes)
                 package.unlink()

@@ -87,10 +87,13 @@ def train_descriptors(
         raise DrfError("The sites hold one class only, or nearly. Label more ground, or choose smaller sites.")
     with one_blas_thread:
         fit = learn(graph, quadratic, rng, progress.part(0.2, 1))
+    after = Overlap.of(fit.held_out, graph.labels > 0)
+    if after.iou < 0.1:
+        progress.warn(f"The model's cross-validated IoU is only {after.iou:.2f}. Give it more labels.")
     return Trained(
         model=DescriptorModel(card, describer, fit.basis, fit.association, fit.interaction),
         before=None,
-        after=Overlap.of(fit.held_out, graph.labels > 0),
+        after=after,
         axes=("log₁₀ τ", "cross-validated site IoU"),
         curve=[(math.log10(tau), score) for tau, score in fit.scores.items()],
         remarks=[f"{FOLDS}-fold cross-validation over {graph.sites.count:,} sites chose τ = {fit.tau:.2g}."],

@@ -11,6 +11,7 @@ from ..scores import Overlap
 
 #: The side in pixels of the sites in label files and site grids.
 LABEL_SITE = 16
+NO_STRUCTURE = "No structure is labelled on the imagery. Check the labels' position, CRS and positive values."
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Example:
 
 def check_both_classes(examples: list[Example]) -> None:
     if not any((each.numbers[each.known] > 0).any() for each in examples):
-        raise DrfError("No structure is labelled on the imagery. Check the labels' position, CRS and positive values.")
+        raise DrfError(NO_STRUCTURE)
     if not any((each.numbers[each.known] == 0).any() for each in examples):
         raise DrfError("The labels hold one class only: all is structure. Include some ground without structures.")
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import enlarge, reduce_cells, sigmoid
-from ..chips import pixels_of, touched_sites
+from ..chips import mostly, pixels_of, touched_sites
 from ..field.inference import min_cut
 from ..models.network import NetworkModel
 from ..network.architecture import SITE, STRIDE
@@ -61,7 +61,9 @@ def scores(model: NetworkModel, examples: list[Example], offsets: tuple[float, .
             found = pixels_of(field, min_cut(field.shifted(offset)), example.picture) & example.known
             true = (example.numbers > 0) & example.known
             totals[number] += (
-                Overlap.of(*map(touched_sites, (found, true))) if example.coarse else Overlap.of(found, true)
+                Overlap.of(touched_sites(found) & mostly(example.known), mostly(true))
+                if example.coarse
+                else Overlap.of(found, true)
             )
     return totals
 
@@ -71,7 +73,7 @@ def _output_gradient(
 ) -> np.ndarray:
     if coarse:
         side = LABEL_SITE // SITE
-        touched, known = (reduce_cells(np.logical_and, each, LABEL_SITE) for each in (mosaic.numbers > 0, mosaic.known))
+        touched, known = (mostly(each) for each in (mosaic.numbers > 0, mosaic.known))
         # Such labels say nothing of outlines, so those stay as they were, and a site among its like is filled.
         wanted = sigmoid(forward(start.layers, start.weights, mosaic.pixels))
         around = np.pad(touched, 1)

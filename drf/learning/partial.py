@@ -18,7 +18,9 @@ def are_buildings(examples: list[Example], found: list[np.ndarray]) -> bool:
     """Whether the labels outline what the starting model finds, and not other things or parts of roofs."""
     pairs = list(zip(examples, found, strict=True))
     inside = np.concatenate([seen[(each.numbers > 0) & each.known] for each, seen in pairs])
-    around = np.concatenate([seen[surroundings(each, _RING)] for each, seen in pairs])
+    around = np.concatenate(
+        [seen[dilate(each.numbers > 0, _RING) & (each.numbers == 0) & each.ground] for each, seen in pairs]
+    )
     return bool(inside.sum() > 0.2 * len(inside) and around.sum() < 0.85 * len(around))
 
 

@@ -10,7 +10,7 @@ from ..ground import centres
 from ..imagery.ortho import Ortho
 from ..imagery.windows import WINDOW, Window
 from ..labels import NEGATIVE, POSITIVE, UNKNOWN, Labels
-from ..polygons import as_array, burn_in, clip
+from ..polygons import as_array, burn_in, clip, polygon_parts
 from .examples import Example
 
 MOST_WINDOWS = 160
@@ -22,12 +22,13 @@ class Sampler:
     """`complete` says that all structures in the region are labelled, so that the rest is background."""
 
     def __init__(self, ortho: Ortho, labels: Labels, complete: bool) -> None:
-        polygons = ortho.to_grid(labels.shapes)
+        polygons, owners = polygon_parts(ortho.to_grid(labels.shapes))
+        classes = labels.classes[owners]
         inside = np.flatnonzero(~shapely.is_empty(clip(polygons, ortho.region)))
         # Structures are burned last, so that they win over background drawn around them.
-        inside = inside[np.argsort(labels.classes[inside] == POSITIVE, kind="stable")]
+        inside = inside[np.argsort(classes[inside] == POSITIVE, kind="stable")]
         self.ortho, self.coarse, self.complete = ortho, labels.coarse, complete and not labels.coarse
-        self.polygons, self.classes = polygons[inside], labels.classes[inside]
+        self.polygons, self.classes = polygons[inside], classes[inside]
         self._tree = shapely.STRtree(self.polygons)
 
     def windows(self, rng: np.random.Generator) -> list[Window]:
@@ -44,9 +45,15 @@ class Sampler:
             return set(map(tuple, corners[shapely.intersects(region, shapely.box(*corners.T, *(corners + WINDOW).T))]))
 
         said = self.polygons[self.classes != UNKNOWN]
-        labelled = touched(np.vstack([centres(said), shapely.get_coordinates(shapely.envelope(said))]))
+        points = lattice.reshape(2, -1).T
+        within = (
+            points[self._tree.query(shapely.points(points), predicate="intersects")[0]]
+            if not self.coarse
+            else points[:0]
+        )
+        labelled = touched(np.vstack([centres(said), shapely.get_coordinates(shapely.envelope(said)), within]))
         edge = shapely.get_coordinates(shapely.segmentize(region, WINDOW / 2))
-        others = touched(np.vstack([lattice.reshape(2, -1).T, edge])) - labelled if self.complete else set()
+        others = touched(np.vstack([points, edge])) - labelled if self.complete else set()
         first, second = (rng.permutation(sorted(each)).tolist() for each in (labelled, others))
         chosen = first[: MOST_WINDOWS - min(len(second), MOST_WINDOWS // 4)]
         chosen += second[: MOST_WINDOWS - len(chosen)]

@@ -46,6 +46,15 @@ def test_scores_that_can_be_checked_by_hand():
         assess(found, shapes())
 
 
+def test_a_dissolved_layer_counts_building_by_building(town):
+    separate, dissolved = shapes(*town.buildings), shapes(shapely.union_all(town.buildings))
+    assert assess(separate, dissolved).objects.f1 == 1
+    assert density(dissolved, shapes(forms.WHOLE)).columns["count"].tolist() == [len(town.buildings)]
+    assert density(shapes(box(0, 0, 5, 5) | box(6, 0, 9, 5)), shapes(box(0, 0, 9, 9))).columns["count"].tolist() == [1]
+    with pytest.raises(DrfError, match="only points or lines"):
+        shapes(*shapely.centroid(town.buildings))
+
+
 def test_a_building_on_a_border_is_counted_once_and_its_area_split():
     table = density(
         shapes(box(90, 0, 110, 10), box(0, 0, 10, 5), box(150, 0, 160, 4)),

@@ -93,6 +93,20 @@ def test_the_collar_of_one_sheet_does_not_hide_another(town, clean, tmp_path):
     assert iou(polygons_in(tmp_path / "found.gpkg"), polygons_in(clean)) > 0.999
 
 
+@pytest.mark.parametrize("value", [0, 255])
+def test_nor_does_an_unflagged_collar(value, town, clean, tmp_path):
+    write_raster(tmp_path / "1.tif", np.where(forms.outside(town), town.pixels, np.uint8(value)), town.transform)
+    write_raster(tmp_path / "2.tif", forms.collared(town, value), town.transform)
+    api.detect(tmp_path, tmp_path / "found.gpkg")
+    assert iou(polygons_in(tmp_path / "found.gpkg"), polygons_in(clean)) > 0.999
+
+
+def test_one_coarse_sheet_is_refused(town, ortho, tmp_path):
+    coarse = write_raster(tmp_path / "1.tif", town.pixels[:, :9, :9], town.transform * Affine(40, 0, 1280, 0, 40, 0))
+    with pytest.raises(DrfError, match="up to 10 m"):
+        api.detect([ortho, coarse], tmp_path / "found.gpkg")
+
+
 def test_published_files_give_buildings(data, tmp_path):
     for path in sorted(data.glob("formats/*.tif")):
         assert api.detect(path, tmp_path / "found.gpkg")["count"] > 0, path

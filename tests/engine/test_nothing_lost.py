@@ -8,6 +8,7 @@ import threadpoolctl
 from drf import api
 from drf.errors import Cancelled, DrfError
 from drf.progress import Progress
+from drf.staging import staged
 from tests import forms
 from tests.helpers import disk_full_after, polygons_in, town_box, write_layer
 
@@ -89,6 +90,36 @@ def test_other_layers_of_a_geopackage_are_kept_even_while_it_is_open(ortho, out)
     assert len(polygons_in(f"{out}/work.gpkg|layername=parcels")) == 1
     with pytest.raises(DrfError, match="has 2 layers"):
         polygons_in(out / "work.gpkg")
+
+
+def test_what_another_program_saves_meanwhile_is_not_rolled_back(out):
+    work = write_layer(out / "work.gpkg", [town_box(0, 0, 9, 9)])
+    with closing(sqlite3.connect(work)) as other:
+        with pytest.raises(DrfError, match="another program"), staged(work):
+            other.execute("CREATE TABLE notes (text)")
+        assert other.execute("SELECT count(*) FROM notes").fetchone() == (0,)
+
+
+def test_a_named_layer_may_go_into_the_geopackage_of_an_input(clean, out):
+    work = write_layer(out / "work.gpkg", polygons_in(clean))
+    api.regularize(f"{work}|layername=work", f"{work}|layername=straight")
+    assert [name for name, _ in pyogrio.list_layers(work)] == ["work", "straight"]
+
+
+def test_files_that_an_input_is_made_of_are_safe(town, tmp_path):
+    inner = forms.converted(town, tmp_path, "inner.vrt", "VRT")
+    (tmp_path / "outer.vrt").write_text(inner.read_text().replace("a.tif", "inner.vrt"))
+    with pytest.raises(DrfError, match="would overwrite"):
+        api.detect(tmp_path / "outer.vrt", tmp_path / "a.gpkg", probability=tmp_path / "a.tif")
+    with pytest.raises(DrfError, match="would overwrite"):
+        api.detect(forms.converted(town, tmp_path, "e.bil", "EHdr"), tmp_path / "e.shp")
+
+
+def test_a_cut_shapefile_is_refused(clean, out):
+    layer = write_layer(out / "cut.shp", polygons_in(clean))
+    layer.write_bytes(layer.read_bytes()[:3000])
+    with pytest.raises(DrfError, match=r"cut\.shp.*incomplete"):
+        api.regularize(layer, out / "a.gpkg")
 
 
 def test_geojson_refuses_a_crs_that_it_would_lose(town, out, tmp_path):

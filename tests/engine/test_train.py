@@ -15,6 +15,7 @@ from drf.learning.sampling import MOST_WINDOWS, Sampler
 from drf.models.descriptors import DescriptorModel
 from drf.models.file import load_model
 from drf.polygons import as_array
+from drf.progress import Progress
 from drf.tables import Table
 from scripts.town import CRS
 from tests import forms
@@ -105,7 +106,9 @@ def test_a_field_says_which_labels_count():
         as_array(*[shapely.box(0, 0, 1, 1)] * 5), {"kind": np.array([" Barn", "2.0", "road", None, "0"], object)}
     )
     assert choose_labels(table, None, "labels", "kind", ["barn", 2]).classes.tolist() == [1, 1, 0, -1, 0]
-    assert choose_labels(table, None, "labels", "kind").classes.tolist() == [1, 1, 1, -1, 0]
+    assert choose_labels(table[np.array([1, 3, 4])], None, "labels", "kind").classes.tolist() == [1, -1, 0]
+    with pytest.raises(DrfError, match="Say which values"):
+        choose_labels(table, None, "labels", "kind")
     with pytest.raises(DrfError, match=r"no field 'type'.*kind"):
         choose_labels(table, None, "labels", "type")
     with pytest.raises(DrfError, match=r"none in labels is positive.*road"):
@@ -119,3 +122,18 @@ def test_a_huge_raster_is_sampled_and_a_small_area_read_alone(town, ortho):
     assert len(Sampler(Ortho(source, 0.5), labels, True).windows(rng)) == MOST_WINDOWS
     small = Ortho(source, 0.5, areas=[Shapes(as_array(town_box(32, 32, 96, 96)), None)])
     assert Sampler(small, labels, True).windows(rng) == [(64, 64, 192, 192)]
+
+
+def test_dissolved_labels_teach_as_much_as_separate_ones(town, ortho):
+    def windows(polygons):
+        labels = choose_labels(Table(polygons, {}), None, "labels")
+        return Sampler(Ortho(api.open_raster(ortho), 0.5), labels, False).windows(np.random.default_rng(0))
+
+    assert windows(as_array(shapely.union_all(town.buildings))) == windows(town.buildings)
+
+
+def test_background_drawn_around_buildings_leaves_them_buildings(town, ortho, tmp_path):
+    houses, notes = town.buildings[5:11], []
+    labels = write_layer(tmp_path / "labels.gpkg", [*houses, *shapely.buffer(houses, 4)], kind=[1] * 6 + [0] * 6)
+    api.train(ortho, labels, tmp_path / "m.drf", field="kind", steps=1, progress=Progress(note=notes.append))
+    assert "buildings without a label are left as they are" in notes[0]

@@ -89,6 +89,7 @@ def test_a_partly_labelled_site_grid_trains_a_model(run, town, ortho, tmp_path):
     assert columns_in(tmp_path / "empty.gpkg")["label"].mask.all()
     sites, columns = polygons_in(tmp_path / "grid.gpkg"), columns_in(tmp_path / "grid.gpkg")
     assert (columns["label"] == shapely.intersects(sites, shapely.union_all(town.buildings))).mean() > 0.93
+    columns["label"][(columns["site_col"] % 9 == 0) & (columns["label"] == 0)] = 2
     columns["label"] = np.ma.masked_where(columns["site_row"] > 24, columns["label"])
     half = write_layer(tmp_path / "half.gpkg", sites, **columns)
     for options in ({"METHOD": "descriptors", "DESCRIPTORS": ["statistics"]}, {"STEPS": 20}):
@@ -96,7 +97,7 @@ def test_a_partly_labelled_site_grid_trains_a_model(run, town, ortho, tmp_path):
         run("detect", INPUT=ortho, MODEL=tmp_path / "m.drf", OUTPUT=tmp_path / "found.gpkg")
         assert shapely.intersects(town.buildings, shapely.union_all(polygons_in(tmp_path / "found.gpkg"))).mean() > 0.9
     run("exportchips", INPUT=ortho, LABELS=half, COUNT=2, OUTPUT=tmp_path / "chips")
-    assert read_labels(tmp_path / "chips/001.txt", (256, 256)).any()
+    assert set(read_labels(tmp_path / "chips/001.txt", (256, 256)).ravel()) == {0, 1, 2}
 
 
 def test_chips_are_seeded_and_their_labels_open_over_them(core, run, ortho, truth, tmp_path):
@@ -153,6 +154,29 @@ def test_a_geopackage_keeps_its_other_layers_and_inputs_are_safe(core, run, orth
             run("detect", INPUT=ortho, AREA=area, **outputs)
 
 
+@pytest.mark.parametrize("name", ["ortho_0.5m.gpkg", "work.sqlite"])
+def test_tables_of_one_database_add_up(name, run, clean, tmp_path):
+    first = run("regularize", INPUT=clean, OUTPUT=tmp_path / name)["OUTPUT"]
+    run("density", INPUT=first, OUTPUT=f"ogr:dbname='{tmp_path / name}' table=\"density\" (geom)")
+    assert len(pyogrio.list_layers(tmp_path / name)) == 2
+
+
+def test_a_selection_does_not_hide_that_the_output_is_the_input(core, run, clean, tmp_path):
+    layer, context = (
+        core.QgsVectorLayer(str(write_layer(tmp_path / "a.shp", polygons_in(clean)))),
+        core.QgsProcessingContext(),
+    )
+    context.temporaryLayerStore().addMapLayer(layer)
+    layer.selectByIds([1, 2])
+    with pytest.raises(core.QgsProcessingException, match="would overwrite"):
+        run(
+            "regularize",
+            context=context,
+            INPUT=core.QgsProcessingFeatureSourceDefinition(layer.id(), True),
+            OUTPUT=tmp_path / "a.shp",
+        )
+
+
 def test_two_runs_at_once_agree_and_leave_the_process_as_it_was(core, ortho, clean, tmp_path):
     def state():
         return dict(os.environ), list(sys.path), [each["num_threads"] for each in threadpoolctl.threadpool_info()]
@@ -164,15 +188,15 @@ def test_two_runs_at_once_agree_and_leave_the_process_as_it_was(core, ortho, cle
     )
     with threadpoolctl.threadpool_limits(2):
         before = state()
-        for name in ("a.gpkg", "b.gpkg"):
+        for name in "ab":
             held.append((core.QgsProcessingContext(), core.QgsProcessingFeedback()))
             task = core.QgsProcessingAlgRunnerTask(
-                algorithm, {"INPUT": layer, "OUTPUT": str(tmp_path / name)}, *held[-1]
+                algorithm, {"INPUT": layer, "OUTPUT": f"{tmp_path}/both.gpkg|layername={name}"}, *held[-1]
             )
             core.QgsApplication.taskManager().addTask(task)
         while core.QgsApplication.taskManager().countActiveTasks():
             core.QgsApplication.processEvents()
             time.sleep(0.01)
         assert state() == before
-    for name in ("a.gpkg", "b.gpkg"):
-        assert iou(polygons_in(tmp_path / name), polygons_in(clean)) > 0.9999
+    for name in "ab":
+        assert iou(polygons_in(f"{tmp_path}/both.gpkg|layername={name}"), polygons_in(clean)) > 0.9999

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rasterio
 import shapely
 
 from tests import forms
@@ -33,6 +34,19 @@ def test_what_is_set_on_the_layer_counts(core, run, town, clean, tmp_path):
     run("detect", INPUT=forms.FORMS["no_data_grey"](town, tmp_path / "tagged").path, OUTPUT=tmp_path / "tagged.gpkg")
     assert iou(polygons_in(tmp_path / "found.gpkg"), polygons_in(tmp_path / "tagged.gpkg")) > 0.999
     assert layer.dataProvider().userNoDataValues(1)
+
+
+def test_a_colour_that_the_style_makes_transparent_is_no_data(core, run, town, clean, tmp_path):
+    form = forms.Form(forms.plain(town, tmp_path, forms.collared(town, [[250], [0], [250]])), 0.93, forms.INSIDE)
+    layer, transparency = core.QgsRasterLayer(str(form.path)), core.QgsRasterTransparency()
+    transparency.setTransparentThreeValuePixelList(
+        [core.QgsRasterTransparency.TransparentThreeValuePixel(250, 0, 250, 0)]
+    )
+    layer.renderer().setRasterTransparency(transparency)
+    result = run("detect", INPUT=layer, OUTPUT=tmp_path / "found.gpkg", PROBABILITY=tmp_path / "p.tif")
+    form.check(town, result["OUTPUT"], clean)
+    with rasterio.open(result["PROBABILITY"]) as probability:
+        assert np.isnan(probability.read(1)[5, 5])
 
 
 def test_a_white_roof_is_not_no_data(run, town, tmp_path):

@@ -21,17 +21,22 @@ WMS = """<WMS_Capabilities version="1.3.0" xmlns="http://www.opengis.net/wms" xm
 <Service><Name>WMS</Name></Service><Capability><Request><GetMap><Format>image/png</Format><DCPType><HTTP><Get>
 <OnlineResource xlink:href="{url}/wms?"/></Get></HTTP></DCPType></GetMap></Request>
 <Layer><Name>town</Name><Title>town</Title><CRS>EPSG:32633</CRS>
-<BoundingBox CRS="EPSG:32633" minx="400000" miny="5400000" maxx="600000" maxy="5600000"/></Layer></Capability></WMS_Capabilities>"""
-WMTS = """<Capabilities xmlns="http://www.opengis.net/wmts/1.0" xmlns:ows="http://www.opengis.net/ows/1.1" version="1.0.0">
+<BoundingBox CRS="EPSG:32633" minx="400000" miny="5400000" maxx="600000" maxy="5600000"/></Layer>
+</Capability></WMS_Capabilities>"""
+WMTS = """<Capabilities xmlns="http://www.opengis.net/wmts/1.0" xmlns:ows="http://www.opengis.net/ows/1.1"
+version="1.0.0">
 <Contents><Layer><ows:Identifier>town</ows:Identifier><Style><ows:Identifier>default</ows:Identifier></Style>
-<ows:WGS84BoundingBox><ows:LowerCorner>14 49</ows:LowerCorner><ows:UpperCorner>16 50</ows:UpperCorner></ows:WGS84BoundingBox>
+<ows:WGS84BoundingBox>
+<ows:LowerCorner>14 49</ows:LowerCorner><ows:UpperCorner>16 50</ows:UpperCorner></ows:WGS84BoundingBox>
 <Format>image/png</Format><TileMatrixSetLink><TileMatrixSet>web</TileMatrixSet></TileMatrixSetLink>
-<ResourceURL format="image/png" resourceType="tile" template="{url}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"/></Layer>
+<ResourceURL format="image/png" resourceType="tile"
+template="{url}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"/></Layer>
 <TileMatrixSet><ows:Identifier>web</ows:Identifier><ows:SupportedCRS>EPSG:3857</ows:SupportedCRS>{matrices}</TileMatrixSet>
 </Contents></Capabilities>"""
 MATRICES = "".join(
     f"<TileMatrix><ows:Identifier>{zoom}</ows:Identifier><ScaleDenominator>{2 * HALF / 256 / 2**zoom / 0.00028}"
-    f"</ScaleDenominator><TopLeftCorner>{-HALF} {HALF}</TopLeftCorner><TileWidth>256</TileWidth><TileHeight>256</TileHeight>"
+    f"</ScaleDenominator><TopLeftCorner>{-HALF} {HALF}</TopLeftCorner>"
+    "<TileWidth>256</TileWidth><TileHeight>256</TileHeight>"
     f"<MatrixWidth>{2**zoom}</MatrixWidth><MatrixHeight>{2**zoom}</MatrixHeight></TileMatrix>"
     for zoom in range(15, 21)
 )

@@ -1,0 +1,55 @@
+"""Timing whole commands."""
+
+import shutil
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from scripts.plugin_zip import ROOT, install
+
+from .common import WORK
+
+#: A plain pip install, as command-line users have. `make bench` creates it.
+PYTHON = ROOT / ".env" / "bench" / "bin" / "python"
+DRF = (PYTHON, "-m", "drf")
+
+
+def run(command: Sequence[object], environment: Mapping[str, str] | None = None) -> tuple[float, float]:
+    """Seconds from start to exit, and peak memory in MB."""
+    # The peak is asked of a small parent, since a child starts with its parent's.
+    measure = "import resource, subprocess, sys, time; start = time.perf_counter(); "
+    measure += "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    measure += "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    printed = subprocess.check_output([PYTHON, "-S", "-c", measure, *map(str, command)], env=environment)
+    seconds, megabytes = map(float, printed.split())
+    return seconds, megabytes
+
+
+def seconds(command: Sequence[object], environment: Mapping[str, str] | None = None, runs: int = 3) -> float:
+    return statistics.median(run(command, environment)[0] for _ in range(runs))
+
+
+@cache
+def qgis_profile() -> tuple[dict[str, str], float] | None:
+    """The environment of a profile with the plugin, and QGIS's own start-up time. None without QGIS."""
+    if not shutil.which("qgis_process"):
+        return None
+    environment = install(Path(tempfile.mkdtemp(dir=WORK)))
+    return environment, seconds(["qgis_process", "help", "drf:detect"], environment)
+
+
+def qgis_seconds(algorithm: str, parameters: Mapping[str, object], runs: int = 3) -> float:
+    """Through qgis_process, less QGIS's own start-up."""
+    if (profile := qgis_profile()) is None:
+        return float("nan")
+    command = [
+        "qgis_process",
+        "run",
+        f"drf:{algorithm}",
+        "--",
+        *(f"{name}={value}" for name, value in parameters.items()),
+    ]
+    return seconds(command, profile[0], runs) - profile[1]
