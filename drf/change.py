@@ -1,7 +1,6 @@
 """The change job: new, demolished, changed and unchanged buildings between two orthophotos.
 
-Each date's buildings are looked up in the other date's probability, not in its polygons. A building counts
-as absent there only if the model sees nothing and the two pictures of the place also differ.
+Each date's buildings are looked up in the other date's evidence, not in its polygons.
 """
 
 from collections.abc import Sequence
@@ -9,30 +8,25 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
+from .assess import shared_areas
 from .choices import CHANGES
+from .comparing import Verdict, look_for
 from .detect import DEFAULTS, Detection, Settings
-from .evidence import CHANCES, Evidence, Probes, best_shift, gathered, scratch_image, shifts
+from .evidence import Evidence, Probes, best_shift, gathered, scratch_image
 from .ground import Shapes
+from .imagery.ortho import Ortho
 from .imagery.source import Source, footprint
 from .imagery.windows import WINDOW, Window
 from .models.model import Model
 from .parallel import ALL_CORES, Workers
-from .polygons import affine, burn_in
+from .polygons import affine, repaired
 from .progress import SILENT, Progress
 from .tables import Table
 
 NEW, DEMOLISHED, CHANGED, UNCHANGED = CHANGES
-_PRESENT, _ABSENT, _PARTLY, _DOUBTFUL = range(4)
-#: In metres: the largest shift between the pictures as a whole, and the play that one building has on top.
-SHIFT_M, PLAY_M = 5.0, 2.0
-#: The probabilities under which the model sees nothing, and over which it is sure.
-NOTHING, SURE = 0.25, 0.75
-#: The correlation of edges from which two pictures show the same thing.
-ALIKE = 0.45
-#: A changed building has gained or lost at least this area, and this share of itself.
-LEAST_M2, LEAST_SHARE = 30.0, 0.2
+#: The largest shift between the pictures as a whole.
+SHIFT_M = 5.0
 
 
 def _resampled(
@@ -61,77 +55,36 @@ def _resampled(
     return replace(later, image=image, found=earlier.found)
 
 
-def _likeness(own: np.ndarray, other: np.ndarray, mask: np.ndarray, play: int) -> float:
-    """The best correlation of two pictures' gradients under a mask, over small shifts."""
-    rows, columns = mask.nonzero()
-    steps = shifts(play)
-    near = ((rows + steps[:, 1:]).clip(0, len(mask) - 1), (columns + steps[:, :1]).clip(0, mask.shape[1] - 1))
-    first, second = (1j * down + across for down, across in (np.gradient(each.astype(float)) for each in (own, other)))
-    # Square roots keep one hard shadow from outvoting all the other edges.
-    first, second = (each / np.sqrt(np.abs(each) + 2) for each in (first[mask], second[near]))
-    return float(((second @ first.conj()).real / (np.linalg.norm(first) * np.linalg.norm(second, axis=1) + 1e-9)).max())
+def _mostly_under(polygons: np.ndarray, covers: np.ndarray) -> np.ndarray:
+    index, _, common = shared_areas(polygons, covers)
+    return np.bincount(index, common, len(polygons)) > shapely.area(polygons) / 2
 
 
-def _examine(polygon: np.ndarray, own: Evidence, other: Evidence) -> int:
-    """A close look at one building, given as an array of one."""
-    play, whole = max(1, round(PLAY_M / own.metres)), Window(0, 0, *own.plan.shape)
-    window = Window.around(polygon[0]).grown(2 * play + 1).within(whole)
-    where, body = window.slices(whole), burn_in(polygon, window) > 0
-    if not body.any() or min(window.shape) < 2:
-        return _DOUBTFUL
-    ours, theirs = CHANCES[own.image[0][where]], np.nan_to_num(CHANCES[other.image[0][where]], nan=1)
-
-    def differs(part: np.ndarray) -> bool:
-        return _likeness(own.image[1][where], other.image[1][where], ndimage.binary_dilation(part), play) < ALIKE
-
-    inner = ndimage.binary_erosion(body) if body.sum() * own.metres**2 > LEAST_M2 else body
-    inner = inner if inner.any() else body
-    if theirs[inner].mean() < NOTHING:
-        if not differs(body):
-            return _PRESENT
-        return _ABSENT if np.nan_to_num(ours[inner]).mean() - theirs[inner].mean() > SURE - 0.05 else _DOUBTFUL
-    gone = ndimage.binary_opening(
-        body & (ours > SURE) & (ndimage.maximum_filter(theirs, play + 1) < NOTHING), np.ones((3, 3))
-    )
-    return (
-        _PARTLY if gone.sum() >= max(LEAST_M2 / own.metres**2, LEAST_SHARE * body.sum()) and differs(gone) else _PRESENT
-    )
-
-
-def _verdicts(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Progress) -> np.ndarray:
-    """What the other date says of each building. It says nothing where it has no picture."""
-    probes = Probes.inside(polygons)
-    theirs = other.chance(probes.points)
-    verdicts = np.where(probes.means(np.isnan(theirs)) > 0.5, _DOUBTFUL, _PRESENT)
-    suspects = np.flatnonzero((probes.means(theirs < NOTHING) >= LEAST_SHARE) & (verdicts == _PRESENT))
-    for done, index in enumerate(suspects):
-        progress.report(done / len(suspects))
-        verdicts[index] = _examine(polygons[index : index + 1], own, other)
-    return verdicts
-
-
-def _compare(earlier: Evidence, later: Evidence, progress: Progress) -> Table:
-    old = later.in_cells(Shapes(earlier.found.geometries, earlier.plan.crs))
-    new = later.in_cells(Shapes(later.found.geometries, later.plan.crs))
+def _compare(earlier: Evidence, later: Evidence, ortho: Ortho, progress: Progress) -> Table:
+    in_place = Shapes(earlier.found.geometries, earlier.plan.crs).to(later.plan.crs)
+    old, new = (later.in_cells(Shapes(each, None)) for each in (in_place, later.found.geometries))
     shift = best_shift(later, Probes.inside(old), SHIFT_M)
     old = shapely.transform(old, lambda points: points + shift)
     with scratch_image(later.plan.shape) as image:
         aligned = _resampled(earlier, later, -shift, image, progress.part(0, 0.3))
-        of_old = _verdicts(old, aligned, later, progress.part(0.3, 0.65))
-        of_new = _verdicts(new, later, aligned, progress.part(0.65, 1))
+        of_old, lost = look_for(old, aligned, later, progress.part(0.3, 0.65))
+        of_new, _ = look_for(new, later, aligned, progress.part(0.65, 1))
     changes = np.array([UNCHANGED, NEW, CHANGED, ""], object)[of_new]
     old_changes = np.array([UNCHANGED, DEMOLISHED, CHANGED, ""], object)[of_old]
-    points = shapely.point_on_surface(new)
-    shrunk = shapely.STRtree(points).query(old[of_old == _PARTLY], predicate="intersects")[1]
-    changes[shrunk[of_new[shrunk] == _PRESENT]] = CHANGED
+    still = of_new == Verdict.PRESENT
+    changes[still & _mostly_under(new, old[of_old == Verdict.PARTLY_ABSENT])] = CHANGED
+    # A cleared plot can still look faintly like a building.
+    changes[still & _mostly_under(new, np.append(old[of_old == Verdict.ABSENT], lost))] = ""
     # An earlier building that still stands is listed only if no later polygon stands for it.
     followed = shapely.STRtree(new).query(old, predicate="intersects")[0]
-    old_changes[followed[of_old[followed] != _ABSENT]] = ""
-    in_place = Shapes(earlier.found.geometries, earlier.plan.crs).to(later.plan.crs)
-    both = Table.joined([later.found, replace(earlier.found, geometries=in_place)])
-    verdicts = np.append(changes, old_changes)
-    if doubtful := int((of_new == _DOUBTFUL).sum() + (of_old == _DOUBTFUL).sum()):
+    old_changes[followed[of_old[followed] != Verdict.ABSENT]] = ""
+    if doubtful := int((of_new == Verdict.DOUBTFUL).sum() + (of_old == Verdict.DOUBTFUL).sum()):
         progress.note(f"{doubtful:,} polygons are left out: only one date covers them, or faintly shows a building.")
+    parts = repaired(affine(shapely.transform(lost, lambda points: points - shift), later.plan.transform))
+    wholes = shapely.STRtree(old).query_nearest(shapely.point_on_surface(lost), all_matches=False)[1]
+    of_parts = {**earlier.found[wholes].columns, "area_m2": ortho.areas_m2(parts).round(2)}
+    both = Table.joined([later.found, replace(earlier.found, geometries=in_place), Table(parts, of_parts)])
+    verdicts = np.concatenate([changes, old_changes, np.full(len(parts), DEMOLISHED, object)])
     table = Table(both.geometries, {**both.columns, "change": verdicts})[verdicts != ""]
     return Table(table.geometries, {**table.columns, "id": np.arange(len(table)) + 1})
 
@@ -154,4 +107,4 @@ def change(
         gathered(first, workers, progress.part(0, 0.45)) as earlier,
         gathered(second, workers, progress.part(0.45, 0.9)) as later,
     ):
-        return _compare(earlier, later, progress.part(0.9, 1))
+        return _compare(earlier, later, second.ortho, progress.part(0.9, 1))

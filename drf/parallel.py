@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import DrfError
 from .progress import Progress
@@ -26,21 +27,27 @@ class _OneBlasThread:
     """Holds BLAS to one thread while any job runs: its own threads would fight ours for the cores."""
 
     def __init__(self) -> None:
-        self._lock, self._jobs, self._limits = threading.Lock(), 0, ExitStack()
+        self._lock, self._jobs, self._undo = threading.Lock(), 0, ExitStack()
+        #: Limits BLAS on the calling thread too, for builds that keep the setting per thread.
+        self.limit_here: Callable[[], Any] = lambda: None
 
     def __enter__(self) -> None:
         # QGIS does not ship threadpoolctl, so the plugin zip carries a copy in this package.
         name = next((each for each in ("threadpoolctl", f"{__package__}.threadpoolctl") if find_spec(each)), None)
         with self._lock:
             if name and not self._jobs:
-                self._limits.enter_context(import_module(name).threadpool_limits(1, "blas"))
+                self.limit_here = partial(import_module(name).ThreadpoolController().limit, limits=1, user_api="blas")
+                # Only the thread that set the limit can lift it, and the first job in may not be the last out.
+                keeper = self._undo.enter_context(ThreadPoolExecutor(1))
+                limits = keeper.submit(self.limit_here).result()
+                self._undo.callback(keeper.submit, limits.restore_original_limits)
             self._jobs += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._jobs -= 1
             if not self._jobs:
-                self._limits.close()
+                self._undo.close()
 
 
 one_blas_thread = _OneBlasThread()
@@ -81,7 +88,7 @@ class Workers:
             return
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
-        with one_blas_thread, ThreadPoolExecutor(count, "drf") as threads:
+        with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> Iterator[Result]:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from drf.arrays import enlarge
 from drf.network.targets import targets
 
 from .scenes import NO_DATA, SCENES, VALIDATION, Scene
@@ -73,12 +74,29 @@ def reroof(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) ->
         pixels[roof] = ((own - own.mean(0)).mean(1, keepdims=True) * rng.uniform(0.1, 1) + colour).clip(0, 255)
 
 
+def raze(pixels: np.ndarray, numbers: np.ndarray, taught: np.ndarray, rng: np.random.Generator) -> None:
+    """Cover some buildings with ground from nearby, so that an outline and a shadow alone do not make a roof."""
+    taken = (numbers > 0) | enlarge(taught[..., 0] > 0.3, 2)
+    for number in rng.permutation(np.setdiff1d(numbers[::8, ::8], [0, NO_DATA]))[:4]:
+        reach = 2 * rng.integers(1, 5) + 1
+        plot = cv2.dilate((numbers == number).view(np.uint8), np.ones((reach, reach), np.uint8))
+        left, top, width, height = cv2.boundingRect(plot)
+        here = np.s_[top : top + height, left : left + width]
+        inside = plot[here] > 0
+        for row, column in rng.integers(0, np.subtract(numbers.shape, (height, width)) + 1, (20, 2)):
+            if not taken[there := np.s_[row : row + height, column : column + width]][inside].any():
+                pixels[here][inside] = pixels[there][inside]
+                numbers[here][inside & (numbers[here] != NO_DATA)] = 0
+                taught[plot[::2, ::2] > 0] = 0
+                break
+
+
 def recolour(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another camera, season and stretch."""
     grey = np.tile(LUMA, (3, 1))
     hue = rng.normal(0, 0.15) if rng.random() < 0.93 else rng.uniform(-np.pi, np.pi)
     spin = cv2.Rodrigues(np.full(3, hue / np.sqrt(3)))[0]
-    saturation = 0 if rng.random() < 0.1 else np.exp(rng.normal(0, 0.3))
+    saturation = 0 if rng.random() < 0.13 else np.exp(rng.normal(0, 0.3))
     pixels = cv2.transform(pixels, grey + saturation * (spin - grey))
     cast = 1 + rng.normal(0, 0.04, 3) * (saturation > 0)
     levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.normal(0, 0.2))
@@ -115,9 +133,11 @@ class Crops:
         chosen = [self.scenes[i] for i in rng.choice(len(self.scenes), count, p=self.shares / self.shares.sum())]
         pixels, numbers, taught = zip(*(each.cut(rng, side) for each in chosen), strict=True)
         known = np.stack(numbers) != NO_DATA
-        for each, image, labels in zip(chosen, pixels, numbers, strict=True):
-            if each.teacher is not None and each.scene.trust >= 0.7 and rng.random() < 0.12:
+        for each, image, labels, soft in zip(chosen, pixels, numbers, taught, strict=True):
+            if soft is not None and each.scene.trust >= 0.7 and rng.random() < 0.12:
                 reroof(image, labels, rng)
+            if soft is not None and each.scene.trust >= 0.5 and rng.random() < 0.25:
+                raze(image, labels, soft, rng)
         images = np.stack([refocus(recolour(each, rng), rng) for each in pixels])
         images[~known] = 128
         wanted, weights = targets(np.stack(numbers) * known, known)

@@ -100,7 +100,7 @@ def _convert(source: Path, path: Path, driver: str, crs: Crs | None, shapes: int
 
 
 def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
-    """Write a layer named after the file unless `path` names it, and return its number of rows. `tables` has at least one."""
+    """Write one or more tables as a layer, by default named after the file, and return its number of rows."""
     driver, (file, layer) = driver_for(path, crs), split_layer(path)
     with staged(file) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")

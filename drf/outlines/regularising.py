@@ -10,11 +10,13 @@ from ..polygons import polygon_parts, repaired, subtract
 from .walls import Walls, fit_walls, successors, sums, unit
 
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
-_MOST_TURN = np.radians(25)
+_MOST_TURN = np.radians(35)
+#: In tolerances: how far turning a wall may move its ends.
+_SWING = 1.05
 #: In tolerances: a shorter oblique wall is a corner that was cut.
-_SHORTEST_OBLIQUE = 3.0
+_SHORTEST_OBLIQUE = 4.0
 #: In tolerances: how far a corner may lie from the outline.
-_CORNER_REACH = 1.8
+_CORNER_REACH = 2.0
 
 
 def _on_curves(walls: Walls, long_ring: np.ndarray) -> np.ndarray:
@@ -39,7 +41,7 @@ def _snap(walls: Walls, owner: np.ndarray, voters: np.ndarray, tolerance: np.nda
     axis = np.exp(0.25j * np.angle(main))[owner]
     target = axis * _QUARTER_TURNS[np.rint(np.angle(walls.direction * axis.conj()) / (np.pi / 2)).astype(int) & 3]
     turn = np.abs(np.angle(walls.direction * target.conj()))
-    near = (turn < _MOST_TURN) & (length / 2 * np.sin(turn) < 0.8 * tolerance) & (main[owner] != 0)
+    near = (turn < _MOST_TURN) & (length / 2 * np.sin(turn) < _SWING * tolerance) & (main[owner] != 0)
     correction = np.exp(0.5j * np.angle(sums(owner, (near & voters) * walls.moment * target.conj() ** 2)))
     return target * correction[owner], near
 
@@ -47,7 +49,7 @@ def _snap(walls: Walls, owner: np.ndarray, voters: np.ndarray, tolerance: np.nda
 def _squared(walls: Walls, owner: np.ndarray, tolerance: np.ndarray, curved: np.ndarray) -> Walls:
     """Walls turned to each building's two main directions, less the cut corners and the jogs."""
     free, direction, length = ~curved, walls.direction, walls.length
-    for shortest_voter in (0, 2 * _SHORTEST_OBLIQUE):
+    for shortest_voter in (0, 1.5 * _SHORTEST_OBLIQUE):
         target, near = _snap(walls, owner, free & (length > shortest_voter * tolerance), tolerance)
         direction, free = np.where(free & near, target, direction), free & ~near
     return replace(walls, direction=direction)[curved | (length > tolerance * np.where(free, _SHORTEST_OBLIQUE, 1))]
@@ -76,7 +78,7 @@ def _corners(walls: Walls, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarr
     leaving, arriving = (
         each.centre + ((joint - each.centre) * each.direction.conj()).real * each.direction for each in (walls, after)
     )
-    used = np.column_stack([np.ones_like(meets), ~meets])
+    used = np.column_stack([np.ones_like(meets), ~meets & (np.abs(arriving - leaving) > 0.05 * tolerances[walls.ring])])
     return np.column_stack([np.where(meets, meeting, leaving), arriving])[used], walls.ring.repeat(used.sum(1))
 
 

@@ -131,10 +131,9 @@ def test_blas_threads_are_left_as_found(ortho, out):
     def threads():
         return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
 
-    during = set()
-    with threadpoolctl.threadpool_limits(2):
-        api.detect(ortho, out / "a.gpkg", progress=Progress(lambda _: during.update(threads())))
-        assert (during, threads()) == ({1}, {2})
+    before, during = threads(), set()
+    api.detect(ortho, out / "a.gpkg", progress=Progress(lambda _: during.update(threads())))
+    assert (during, threads()) == ({1}, before)
 
 
 def test_names_stay_text_in_reports(clean, out):

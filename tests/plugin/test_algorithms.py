@@ -186,17 +186,16 @@ def test_two_runs_at_once_agree_and_leave_the_process_as_it_was(core, ortho, cle
         core.QgsRasterLayer(str(ortho)),
         [],
     )
-    with threadpoolctl.threadpool_limits(2):
-        before = state()
-        for name in "ab":
-            held.append((core.QgsProcessingContext(), core.QgsProcessingFeedback()))
-            task = core.QgsProcessingAlgRunnerTask(
-                algorithm, {"INPUT": layer, "OUTPUT": f"{tmp_path}/both.gpkg|layername={name}"}, *held[-1]
-            )
-            core.QgsApplication.taskManager().addTask(task)
-        while core.QgsApplication.taskManager().countActiveTasks():
-            core.QgsApplication.processEvents()
-            time.sleep(0.01)
-        assert state() == before
+    before = state()
+    for name in "ab":
+        held.append((core.QgsProcessingContext(), core.QgsProcessingFeedback()))
+        task = core.QgsProcessingAlgRunnerTask(
+            algorithm, {"INPUT": layer, "OUTPUT": f"{tmp_path}/both.gpkg|layername={name}"}, *held[-1]
+        )
+        core.QgsApplication.taskManager().addTask(task)
+    while core.QgsApplication.taskManager().countActiveTasks():
+        core.QgsApplication.processEvents()
+        time.sleep(0.01)
+    assert state() == before
     for name in "ab":
         assert iou(polygons_in(f"{tmp_path}/both.gpkg|layername={name}"), polygons_in(clean)) > 0.9999
