@@ -9,7 +9,7 @@ from rasterio.features import geometry_mask
 from scipy.signal import fftconvolve
 
 from drf import api
-from drf.assess import shared_areas
+from drf.assess import covered_shares
 from drf.ground import Shapes, areas_m2
 from drf.io.vectors import read_shapes, read_table, write_tables
 from drf.polygons import repaired
@@ -21,8 +21,7 @@ LARGE_M2 = 50
 
 
 def _covered(polygons: np.ndarray, by: np.ndarray) -> np.ndarray:
-    index, _, common = shared_areas(polygons, by)
-    return np.bincount(index, common, len(polygons)) >= shapely.area(polygons) / 2
+    return covered_shares(polygons, by) >= 0.5
 
 
 def _chosen(truth: Shapes, one_in: int) -> np.ndarray:

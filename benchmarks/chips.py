@@ -8,7 +8,6 @@ import numpy as np
 from drf import api
 from drf.arrays import dilate
 from drf.chips import pixels_of, read_labels, touched_sites
-from drf.choices import GENERAL_DESCRIPTORS
 from drf.field.inference import INFERENCE
 from drf.io.chips import chip_paths, read_chip
 from drf.models.file import load_model
@@ -52,7 +51,10 @@ def detection_at(label: Callable[[str, float], Pairs], inference: str, false_pos
 
 def main() -> None:
     heading("Kumar-Hebert: detection rate", ["Descriptors", "False positives", *INFERENCE])
-    for title, families in (("the papers'", ("orientation", "upright")), ("all", (*GENERAL_DESCRIPTORS, "upright"))):
+    for title, families in (
+        ("the papers'", ("orientation", "upright")),
+        ("with `cues` and `entropy`", ("orientation", "upright", "cues", "entropy")),
+    ):
         label = labeller("kumar-hebert", (1,), descriptors=families)
         for allowed in (1.76, 0.88):
             row(title, str(allowed), *(detection_at(label, each, allowed) for each in INFERENCE))

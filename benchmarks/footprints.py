@@ -5,10 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import shapely
 
 from drf import api
-from drf.assess import shared_areas
+from drf.assess import covered_shares
 from drf.io.vectors import read_shapes, read_table
 from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
@@ -36,9 +35,8 @@ def reliability() -> None:
     for scene in KNOWN + NEW:
         table = read_table(WORK / f"{scene}.gpkg")[0]
         truth = disjoint(repaired(read_shapes(DATA / "test" / scene / "buildings.gpkg").polygons))
-        index, _, common = shared_areas(table.geometries, truth)
         confidences.append(table.columns["confidence"])
-        right.append(np.bincount(index, common, len(table)) > shapely.area(table.geometries) / 2)
+        right.append(covered_shares(table.geometries, truth) > 0.5)
     confidence, is_right = np.concatenate(confidences), np.concatenate(right)
     heading("Reliability", ["Confidence", "Polygons", "Mean confidence", "Share mostly on a building"])
     for low, high in pairwise((0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1)):

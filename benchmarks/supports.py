@@ -7,6 +7,7 @@ import numpy as np
 
 from drf.detect import Detection
 from drf.labels import POSITIVE, Labels
+from drf.parallel import Workers
 from drf.train import Recipe, train
 from training.validation import strip, validate
 
@@ -16,18 +17,18 @@ BANDS = {"pardubice": (0.40, 0.46), "spacenet2": (0.0, 0.46)}
 COLOUR = ("statistics", "entropy", "histogram", "indices")
 RECIPES: dict[str, dict[str, Any]] = {
     "patches of 16, `orientation`": {"descriptors": ("orientation",)},
-    "patches of 16, the four colour families": {"descriptors": COLOUR},
+    "patches of 16, `statistics`, `entropy`, `histogram`, `indices`": {"descriptors": COLOUR},
     "patches of 16, `words`": {"descriptors": ("words",)},
-    "patches of 16, all six": {},
-    "patches of 8, stride 4, all six": {"site_size": 8, "stride": 4},
+    "patches of 16, the default five": {},
+    "patches of 8, stride 4, the default five": {"site_size": 8, "stride": 4},
     "pixels, `orientation` and `statistics`": {"support": "pixels", "descriptors": ("orientation", "statistics")},
-    "`slic`, all six": {"support": "slic"},
-    "`felzenszwalb`, all six": {"support": "felzenszwalb"},
+    "`slic`, the default five": {"support": "slic"},
+    "`felzenszwalb`, the default five": {"support": "felzenszwalb"},
 }
 
 
 def main() -> None:
-    heading("Supports and descriptors: IoU / per-building F1", ["", *BANDS, "Detection, MP/s"])
+    heading("Supports and descriptors: IoU / per-building F1", ["", *BANDS, "Detection, MP/s per core"])
     for title, recipe in RECIPES.items():
         cells, speeds = [], []
         for scene, span in BANDS.items():
@@ -36,7 +37,7 @@ def main() -> None:
             model = train(band.source, labels, band.area, Recipe("descriptors", **recipe)).model
             result = validate(model, strip(scene))
             cells.append(f"{result.area.iou:.2f} / {result.objects.f1:.2f}")
-            job, start = Detection(band.source, model, areas=[band.area]), time.perf_counter()
-            list(job.run())
-            speeds.append(job.ortho.region.area / 1e6 / (time.perf_counter() - start))
+            job, start = Detection(band.source, model, areas=[band.area]), time.process_time()
+            list(job.run(Workers(1)))
+            speeds.append(job.ortho.region.area / 1e6 / (time.process_time() - start))
         row(title, *cells, f"{speeds[0]:.1f}")

@@ -21,7 +21,7 @@ from .io.crs import parse_crs
 from .io.mosaic import open_raster
 from .io.rasters import FileSource, small_cache, write_raster
 from .io.vectors import driver_for, read_shapes, read_table, with_attributes, write_tables
-from .labels import Labels, choose_labels
+from .labels import choose_labels
 from .models.file import choose_model
 from .parallel import Workers
 from .polygons import as_array
@@ -40,10 +40,6 @@ def _source(raster: Raster) -> FileSource:
 def _areas(area: File | None, extent: Sequence[float] | None = None) -> list[Shapes]:
     box = [Shapes(as_array(shapely.box(*extent)), None, "the extent")] if extent else []
     return box + ([read_shapes(area)] if area else [])
-
-
-def _labels(path: File, field: str | None, positive: Collection[object]) -> Labels:
-    return choose_labels(*read_table(path), str(path), field, positive)
 
 
 def _check_layer(output: File, crs: Crs | None, *inputs: File | None) -> None:
@@ -103,7 +99,10 @@ def train(
 
     source = _source(raster)
     check_outputs([output, report], [*source.files, labels, area, recipe.get("start")])
-    chosen, limit = _labels(labels, field, positive), read_shapes(area) if area else None
+    chosen, limit = (
+        choose_labels(*read_table(labels), str(labels), field, positive),
+        read_shapes(area) if area else None,
+    )
     trained = job.train(source, chosen, limit, job.Recipe.of(recipe), Workers(workers), progress)
     return job.publish(trained, output, report, f"{source.facts.name} and {labels}")
 

@@ -42,6 +42,12 @@ def shared_areas(one: np.ndarray, other: np.ndarray, progress: Progress = SILENT
     return first, second, common
 
 
+def covered_shares(polygons: np.ndarray, covers: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
+    """The share of each polygon that lies under `covers`, which do not overlap."""
+    index, _, common = shared_areas(polygons, covers, progress)
+    return np.bincount(index, common, len(polygons)) / shapely.area(polygons)
+
+
 def _matches(pairs: tuple[np.ndarray, ...], found: np.ndarray, true: np.ndarray) -> np.ndarray:
     """Pairs of indices. `found` and `true` are areas. A building drawn twice is matched once."""
     first, second, common = pairs

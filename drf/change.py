@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from .assess import shared_areas
+from .assess import covered_shares
 from .choices import CHANGES
 from .comparing import Verdict, look_for
 from .detect import DEFAULTS, Detection, Settings
@@ -55,11 +55,6 @@ def _resampled(
     return replace(later, image=image, found=earlier.found)
 
 
-def _mostly_under(polygons: np.ndarray, covers: np.ndarray) -> np.ndarray:
-    index, _, common = shared_areas(polygons, covers)
-    return np.bincount(index, common, len(polygons)) > shapely.area(polygons) / 2
-
-
 def _compare(earlier: Evidence, later: Evidence, ortho: Ortho, progress: Progress) -> Table:
     in_place = Shapes(earlier.found.geometries, earlier.plan.crs).to(later.plan.crs)
     old, new = (later.in_cells(Shapes(each, None)) for each in (in_place, later.found.geometries))
@@ -72,9 +67,9 @@ def _compare(earlier: Evidence, later: Evidence, ortho: Ortho, progress: Progres
     changes = np.array([UNCHANGED, NEW, CHANGED, ""], object)[of_new]
     old_changes = np.array([UNCHANGED, DEMOLISHED, CHANGED, ""], object)[of_old]
     still = of_new == Verdict.PRESENT
-    changes[still & _mostly_under(new, old[of_old == Verdict.PARTLY_ABSENT])] = CHANGED
+    changes[still & (covered_shares(new, old[of_old == Verdict.PARTLY_ABSENT]) > 0.5)] = CHANGED
     # A cleared plot can still look faintly like a building.
-    changes[still & _mostly_under(new, np.append(old[of_old == Verdict.ABSENT], lost))] = ""
+    changes[still & (covered_shares(new, np.append(old[of_old == Verdict.ABSENT], lost)) > 0.5)] = ""
     # An earlier building that still stands is listed only if no later polygon stands for it.
     followed = shapely.STRtree(new).query(old, predicate="intersects")[0]
     old_changes[followed[of_old[followed] != Verdict.ABSENT]] = ""

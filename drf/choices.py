@@ -20,4 +20,4 @@ SITE_CLASSES = {0: "background", 1: "building", 2: "other structure", None: "not
 CELL_SIZE_M = 250.0
 TOLERANCE_M = 1.25
 MIN_AREA_M2 = 10.0
-TRAINING_STEPS = 600
+TRAINING_STEPS = 900

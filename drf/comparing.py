@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from .choices import TOLERANCE_M
 from .evidence import CHANCES, Evidence, Probes, shifts
 from .imagery.windows import Window
 from .outlines.objects import outline_regions
@@ -120,4 +121,4 @@ def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Pro
             mostly = shapely.area(absent).sum() > 0.7 * polygons[index].area
             verdicts[index] = Verdict.ABSENT if mostly else Verdict.PARTLY_ABSENT
             parts.extend(() if mostly else absent)
-    return verdicts, regularise(np.array(parts, object), 1.25 / own.metres)
+    return verdicts, regularise(np.array(parts, object), TOLERANCE_M / own.metres)

@@ -17,7 +17,7 @@ from .models.descriptors import Describer
 from .models.model import Card
 from .outlines.objects import outline_regions
 from .parallel import ALL_CORES, Workers
-from .polygons import burn_in, clip, polygon_parts
+from .polygons import burn_in, clip, overlaps, polygon_parts
 from .progress import SILENT, Progress
 from .rasters import RasterPlan
 from .sites.graph import lattice
@@ -117,11 +117,8 @@ def _disjoint_batches(polygons: np.ndarray, metres: float) -> list[np.ndarray]:
     polygons = polygons[present]
     if np.ptp(shapely.bounds(polygons).reshape(-1, 2, 2), axis=1).max(initial=0) > WIDEST:
         raise DrfError(f"A polygon is over {WIDEST * metres:,.0f} m across, the limit for describing. Split it.")
-    index, other = shapely.STRtree(polygons).query(polygons)
-    index, other = index[other < index], other[other < index]
-    overlapping = shapely.relate_pattern(polygons[index], polygons[other], "2********")
     layers = np.zeros(len(polygons), int)
-    for later, earlier in zip(index[overlapping], other[overlapping], strict=True):
+    for later, earlier in zip(*overlaps(polygons), strict=True):
         layers[later] = max(layers[later], layers[earlier] + 1)
     batch = np.unique(np.column_stack([centres(polygons) // (2 * WINDOW), layers]), axis=0, return_inverse=True)[
         1

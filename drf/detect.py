@@ -60,9 +60,8 @@ def label_cells(model: Model, picture: Picture, usable: np.ndarray, threshold: f
     """The most probable labelling of a picture. Only cells whose pixels are all `usable` can be found."""
     cell = model.layout.cell
     void = ~reduce_cells(np.logical_and, usable, cell)
-    shades = (
-        reduce_cells(np.add, picture.pixels[..., 1].astype(np.uint16 if cell <= 16 else np.uint32), cell) // cell**2
-    ).astype(np.uint8)
+    green = picture.pixels[..., 1].astype(np.min_scalar_type(255 * cell**2))
+    shades = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
     if void.all():
         return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), shades)
     field = model.field(picture)

@@ -94,12 +94,18 @@ def without(polygons: np.ndarray, cutters: np.ndarray) -> np.ndarray:
     return subtract(polygons, index, cutters[other])
 
 
-def disjoint(polygons: np.ndarray) -> np.ndarray:
-    """The same ground with none of it covered twice, so that areas add up."""
+def overlaps(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons that share some area with an earlier one, in order, and those earlier ones."""
     index, other = shapely.STRtree(polygons).query(polygons)
     index, other = index[other < index], other[other < index]
     overlapping = shapely.relate_pattern(polygons[index], polygons[other], "2********")
-    return subtract(polygons, index[overlapping], polygons[other[overlapping]])
+    return index[overlapping], other[overlapping]
+
+
+def disjoint(polygons: np.ndarray) -> np.ndarray:
+    """The same ground with none of it covered twice, so that areas add up."""
+    index, other = overlaps(polygons)
+    return subtract(polygons, index, polygons[other])
 
 
 def affine(geometries: np.ndarray, matrix: np.ndarray) -> np.ndarray:

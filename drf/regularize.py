@@ -5,7 +5,7 @@ import shapely
 
 from .errors import DrfError
 from .ground import Shapes, centres, ground_frames
-from .outlines.regularising import overlapping_pairs, regularise, trimmed
+from .outlines.regularising import meeting_pairs, regularise, trimmed
 from .polygons import gather_parts, polygon_parts, repaired
 from .progress import SILENT, Progress
 from .tables import Table
@@ -30,7 +30,7 @@ def regularize(shapes: Shapes, tolerance: float, progress: Progress = SILENT) ->
         in_metres = regularise(_each_moved(parts[rows], frames, origins, 0 * origins), tolerance)
         back = _each_moved(in_metres, np.linalg.inv(frames), 0 * origins, origins)
         drawn[rows] = np.where(shapely.is_valid(back), back, parts[rows])
-    index, other = overlapping_pairs(drawn)
+    index, other = meeting_pairs(drawn)
     result = drawn.copy()
     for rows in progress.part(0.7, 1).slices(len(index), 3000):
         smaller, larger = index[rows], other[rows]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from .assess import shared_areas
+from .assess import covered_shares
 from .chips import TOUCHED, format_labels, read_labels
 from .choices import COLUMN, LABEL, ROW
 from .detect import Detection
@@ -52,9 +52,8 @@ def site_grid(
     if model is not None:
         detection = Detection(source, model, areas=areas)
         found = Table.joined(detection.run(workers, progress.part(0, 0.7))).geometries
-        site, _, common = shared_areas(squares, found, progress.part(0.7, 1))
         needed = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
-        labels[:] = np.bincount(site, common, len(squares)) >= needed * shapely.area(squares)
+        labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= needed
     return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
 
 

@@ -88,8 +88,7 @@ def train_on_examples(
     if set(recipe.descriptors) != set(GENERAL_DESCRIPTORS) or recipe.support != SUPPORTS[0] or recipe.site_size:
         progress.warn("The network uses no descriptors or support. To use them, choose the descriptors method.")
     start = recipe.starting_model()
-    # The user's labels now say what an object is and where it ends, so none is dropped or merged.
-    card = replace(start.card, least_confidence=0, merging=(), credits=f"Fine-tuned on {source}. {start.card.credits}")
+    card = replace(start.card, credits=f"Fine-tuned on {source}. {start.card.credits}")
     return fine_tune(replace(start, card=card), examples, buildings, recipe.steps, recipe.seed, workers, progress)
 
 

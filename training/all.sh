@@ -8,7 +8,7 @@ $PYTHON -m training.fit network labels --minutes 22 &
 $PYTHON -m training.fit unet teacher --minutes 45
 wait
 $PYTHON -m training.teach teacher
-$PYTHON -m training.fit unet peer --start teacher --minutes 35 --rate 0.6 --seed 1 &
-$PYTHON -m training.fit network taught --start labels --taught --side 224 --minutes 58 --rate 0.8 --seed 1
+$PYTHON -m training.fit unet peer --start teacher --minutes 41 --rate 0.6 --seed 1 &
+$PYTHON -m training.fit network taught --start labels --taught --side 224 --minutes 63 --rate 0.8 --seed 1
 wait
 $PYTHON -m training.footprints taught

@@ -5,14 +5,15 @@ import numpy as np
 from scipy import ndimage
 
 from drf.arrays import enlarge
+from drf.imagery.ortho import GREY
 from drf.network.targets import targets
 
+from .augmentations import lower_the_sun, raze, recolour, refocus, reroof, wither
 from .scenes import NO_DATA, SCENES, VALIDATION, Scene
 
 PIXEL_SIZE = 0.5
 CELL = 16
 LARGE_ROOF_M2 = 1500
-LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class SceneCrops:
@@ -65,61 +66,6 @@ class SceneCrops:
         return pixels, numbers, np.stack([views[0][..., 0], views[1][..., 1], views[2][..., 1]], -1) / np.float32(255)
 
 
-def reroof(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) -> None:
-    """Give some roofs another colour and less texture, up to a glaring white."""
-    for number in rng.permutation(np.setdiff1d(numbers[::8, ::8], [0, NO_DATA]))[:4]:
-        roof = numbers == number
-        colour = rng.uniform(50, 300) * np.exp(rng.normal(0, 0.2, 3) * rng.integers(2))
-        own = pixels[roof].astype(np.float32)
-        pixels[roof] = ((own - own.mean(0)).mean(1, keepdims=True) * rng.uniform(0.1, 1) + colour).clip(0, 255)
-
-
-def raze(pixels: np.ndarray, numbers: np.ndarray, taught: np.ndarray, rng: np.random.Generator) -> None:
-    """Cover some buildings with ground from nearby, so that an outline and a shadow alone do not make a roof."""
-    taken = (numbers > 0) | enlarge(taught[..., 0] > 0.3, 2)
-    for number in rng.permutation(np.setdiff1d(numbers[::8, ::8], [0, NO_DATA]))[:4]:
-        reach = 2 * rng.integers(1, 5) + 1
-        plot = cv2.dilate((numbers == number).view(np.uint8), np.ones((reach, reach), np.uint8))
-        left, top, width, height = cv2.boundingRect(plot)
-        here = np.s_[top : top + height, left : left + width]
-        inside = plot[here] > 0
-        for row, column in rng.integers(0, np.subtract(numbers.shape, (height, width)) + 1, (20, 2)):
-            if not taken[there := np.s_[row : row + height, column : column + width]][inside].any():
-                pixels[here][inside] = pixels[there][inside]
-                numbers[here][inside & (numbers[here] != NO_DATA)] = 0
-                taught[plot[::2, ::2] > 0] = 0
-                break
-
-
-def recolour(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Another camera, season and stretch."""
-    grey = np.tile(LUMA, (3, 1))
-    hue = rng.normal(0, 0.15) if rng.random() < 0.93 else rng.uniform(-np.pi, np.pi)
-    spin = cv2.Rodrigues(np.full(3, hue / np.sqrt(3)))[0]
-    saturation = 0 if rng.random() < 0.13 else np.exp(rng.normal(0, 0.3))
-    pixels = cv2.transform(pixels, grey + saturation * (spin - grey))
-    cast = 1 + rng.normal(0, 0.04, 3) * (saturation > 0)
-    levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.normal(0, 0.2))
-    levels = ((levels - 0.4) * np.exp(rng.normal(0, 0.2)) + 0.4 + rng.normal(0, 0.06)) * cast
-    return cv2.LUT(pixels, (levels.clip(0, 1) * 255).round().astype(np.uint8)[None])
-
-
-def refocus(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Coarser, sharper or noisier imagery."""
-    choice = rng.random()
-    if choice < 0.12:
-        shrink = rng.uniform(0.4, 0.8)
-        small = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-        return cv2.resize(small, pixels.shape[:2], interpolation=cv2.INTER_LINEAR)
-    if choice < 0.4:
-        amount = rng.uniform(0.2, 1.2)
-        return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (5, 5), 1), -amount, 0)
-    if choice < 0.47:
-        noise = rng.standard_normal((*pixels.shape[:2], 1), np.float32) * rng.uniform(2, 7)
-        return (pixels + noise).clip(0, 255).astype(np.uint8)
-    return pixels
-
-
 class Crops:
     """Batches of network input, targets and weights from all scenes. `taught` mixes in the teacher's labels."""
 
@@ -138,8 +84,12 @@ class Crops:
                 reroof(image, labels, rng)
             if soft is not None and each.scene.trust >= 0.5 and rng.random() < 0.25:
                 raze(image, labels, soft, rng)
+            if soft is not None and rng.random() < 0.22:
+                wither(image, rng)
+            if soft is not None and rng.random() < 0.15:
+                lower_the_sun(image, enlarge(soft[..., 0] > 0.5, 2), rng)
         images = np.stack([refocus(recolour(each, rng), rng) for each in pixels])
-        images[~known] = 128
+        images[~known] = GREY
         wanted, weights = targets(np.stack(numbers) * known, known)
         for each, soft, target, weight in zip(chosen, taught, wanted, weights, strict=True):
             if not each.scene.party_walls:

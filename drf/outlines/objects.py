@@ -10,7 +10,7 @@ from ..imagery.windows import Window
 from ..polygons import affine, polygon_parts, without
 from .cells import VOID, CellImages, Cells, gather_cells, neighbours
 from .proposals import FEATURES, merge
-from .regularising import overlapping_pairs, regularise, trimmed
+from .regularising import meeting_pairs, regularise, trimmed
 from .separating import connected, separate
 from .tracing import trace
 
@@ -63,6 +63,6 @@ def draw(
         polygons = regularise(traced, TOLERANCE_M / metres)
     else:
         polygons = traced if style == "sites" else shapely.simplify(traced, 0.1)
-    index, other = overlapping_pairs(polygons)
+    index, other = meeting_pairs(polygons)
     polygons, owners = polygon_parts(without(trimmed(polygons, index, polygons[other]), _patches(void, void.kinds)[0]))
     return Objects(affine(polygons, np.diag([cell, cell, 1])), regions.features[owners])

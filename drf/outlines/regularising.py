@@ -132,7 +132,7 @@ def regularise(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     return result
 
 
-def overlapping_pairs(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def meeting_pairs(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that meet a larger one, in order, and those larger ones."""
     index, other = shapely.STRtree(polygons).query(polygons)
     rank = np.argsort(np.argsort(shapely.area(polygons), kind="stable"))
