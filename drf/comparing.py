@@ -21,6 +21,8 @@ PLAY_M = 2.0
 ALIKE, NOTHING, CLEAR_FALL = 0.45, 0.25, 0.7
 #: Where they differ by SURPRISE times what is usual for the pair, under UNSURE and a fall of SLIGHT_FALL will do.
 SURPRISE, UNSURE, SLIGHT_FALL = 4.0, 0.75, 0.1
+#: Without such a surprise, only a building of this confidence can have come or gone.
+CONFIDENT = 0.85
 #: A part of a building counts from this area.
 LEAST_M2 = 35.0
 _USUAL_FROM = 150
@@ -67,7 +69,7 @@ class _Patch:
             ((second @ first.conj()).real / (np.linalg.norm(first) * np.linalg.norm(second, axis=1) + 1e-9)).max()
         )
 
-    def verdict(self, part: np.ndarray, surprising: float) -> Verdict:
+    def verdict(self, part: np.ndarray, surprising: float, sure: bool) -> Verdict:
         """`surprising` is the likeness under which a place has surely been altered."""
         inner = ndimage.binary_erosion(part)
         ours, theirs = (each[inner if inner.sum() > 8 else part].mean() for each in (self.ours, self.theirs))
@@ -77,17 +79,17 @@ class _Patch:
         if likeness < surprising:
             return Verdict.ABSENT
         if likeness < ALIKE and theirs < NOTHING:
-            return Verdict.ABSENT if ours - theirs > CLEAR_FALL else Verdict.DOUBTFUL
+            return Verdict.ABSENT if sure and ours - theirs > CLEAR_FALL else Verdict.DOUBTFUL
         return Verdict.PRESENT
 
-    def absent_parts(self, surprising: float, metres: float) -> np.ndarray:
+    def absent_parts(self, surprising: float, sure: bool, metres: float) -> np.ndarray:
         """Polygons, in cells."""
         # An outline that is merely drawn a little differently is no part.
         theirs = ndimage.maximum_filter(self.theirs, 3)
         fallen = self.body & (self.ours - theirs > SLIGHT_FALL) & (theirs < UNSURE)
         parts = ndimage.label(ndimage.binary_opening(fallen, np.ones((4, 4))))[0]
         large = np.flatnonzero(np.bincount(parts.ravel())[1:] * metres**2 >= LEAST_M2) + 1
-        absent = [number for number in large if self.verdict(parts == number, surprising) == Verdict.ABSENT]
+        absent = [number for number in large if self.verdict(parts == number, surprising, sure) == Verdict.ABSENT]
         return outline_regions(np.isin(parts, absent) - 1, self.window, 1)[0] if absent else np.empty(0, object)
 
 
@@ -106,6 +108,7 @@ def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Pro
     probes = Probes.inside(polygons)
     ours, theirs = own.chance(probes.points), other.chance(probes.points)
     covered = probes.means(np.isnan(theirs)) <= 0.5
+    sure = own.found.columns["confidence"] >= CONFIDENT
     verdicts, parts = np.where(covered, Verdict.PRESENT, Verdict.DOUBTFUL), list[shapely.Polygon]()
     surprising = _surprising(polygons[probes.means(theirs > 0.5) > 0.7], own, other)
     fall = (ours - theirs > 2 * SLIGHT_FALL) & (theirs < (UNSURE if surprising > 0 else NOTHING))
@@ -116,8 +119,8 @@ def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Pro
         progress.report(done / len(suspects))
         if (patch := _Patch.around(polygons[index], own, other)) is None:
             continue
-        verdicts[index] = patch.verdict(patch.body, surprising)
-        if verdicts[index] != Verdict.ABSENT and len(absent := patch.absent_parts(surprising, own.metres)):
+        verdicts[index] = patch.verdict(patch.body, surprising, sure[index])
+        if verdicts[index] != Verdict.ABSENT and len(absent := patch.absent_parts(surprising, sure[index], own.metres)):
             mostly = shapely.area(absent).sum() > 0.7 * polygons[index].area
             verdicts[index] = Verdict.ABSENT if mostly else Verdict.PARTLY_ABSENT
             parts.extend(() if mostly else absent)
