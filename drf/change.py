@@ -67,7 +67,7 @@ def _compare(earlier: Evidence, later: Evidence, ortho: Ortho, progress: Progres
     changes = np.array([UNCHANGED, NEW, CHANGED, ""], object)[of_new]
     old_changes = np.array([UNCHANGED, DEMOLISHED, CHANGED, ""], object)[of_old]
     still = of_new == Verdict.PRESENT
-    changes[still & (covered_shares(new, old[of_old == Verdict.PARTLY_ABSENT]) > 0.5)] = CHANGED
+    changes[still & (covered_shares(new, old[of_old == Verdict.ALTERED]) > 0.5)] = CHANGED
     # A cleared plot can still look faintly like a building.
     changes[still & (covered_shares(new, np.append(old[of_old == Verdict.ABSENT], lost)) > 0.5)] = ""
     # An earlier building that still stands is listed only if no later polygon stands for it.

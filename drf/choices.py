@@ -18,6 +18,6 @@ STATUSES = ("confirmed", "unmapped", "not_seen")
 ROW, COLUMN, LABEL = "site_row", "site_col", "label"
 SITE_CLASSES = {0: "background", 1: "building", 2: "other structure", None: "not labelled"}
 CELL_SIZE_M = 250.0
-TOLERANCE_M = 1.25
+TOLERANCE_M = 1.5
 MIN_AREA_M2 = 10.0
 TRAINING_STEPS = 900

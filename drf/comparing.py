@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from .arrays import dilate
 from .choices import TOLERANCE_M
 from .evidence import CHANCES, Evidence, Probes, shifts
 from .imagery.windows import Window
@@ -20,7 +21,7 @@ PLAY_M = 2.0
 #: Where the pictures merely differ, the other date's probability must be under NOTHING and have fallen by CLEAR_FALL.
 ALIKE, NOTHING, CLEAR_FALL = 0.45, 0.25, 0.7
 #: Where they differ by SURPRISE times what is usual for the pair, under UNSURE and a fall of SLIGHT_FALL will do.
-SURPRISE, UNSURE, SLIGHT_FALL = 4.0, 0.75, 0.1
+SURPRISE, UNSURE, SLIGHT_FALL = 4.0, 0.95, 0.01
 #: Without such a surprise, only a building of this confidence can have come or gone.
 CONFIDENT = 0.85
 #: A part of a building counts from this area.
@@ -31,7 +32,8 @@ _USUAL_FROM = 150
 class Verdict(IntEnum):
     PRESENT = 0
     ABSENT = 1
-    PARTLY_ABSENT = 2
+    #: A part is absent, or another roof is there.
+    ALTERED = 2
     #: The other date has no picture there, or shows nothing where this one shows little.
     DOUBTFUL = 3
 
@@ -73,14 +75,18 @@ class _Patch:
         """`surprising` is the likeness under which a place has surely been altered."""
         inner = ndimage.binary_erosion(part)
         ours, theirs = (each[inner if inner.sum() > 8 else part].mean() for each in (self.ours, self.theirs))
-        if theirs >= UNSURE or ours - theirs < SLIGHT_FALL:
-            return Verdict.PRESENT
         likeness = self.likeness(part)
         if likeness < surprising:
-            return Verdict.ABSENT
+            return Verdict.ABSENT if theirs < min(UNSURE, ours - SLIGHT_FALL) else Verdict.ALTERED
         if likeness < ALIKE and theirs < NOTHING:
             return Verdict.ABSENT if sure and ours - theirs > CLEAR_FALL else Verdict.DOUBTFUL
         return Verdict.PRESENT
+
+    def partly_stands(self, surprising: float) -> bool:
+        """Whether a good share is seen on both dates and looks the same, as when a building is extended."""
+        unseen = ndimage.binary_opening(self.body & (self.theirs < 0.5), np.ones((3, 3)))
+        kept = self.body & ~dilate(unseen, 3)
+        return bool(kept.sum() > 0.25 * self.body.sum() and self.likeness(kept) >= max(surprising - 0.1, ALIKE))
 
     def absent_parts(self, surprising: float, sure: bool, metres: float) -> np.ndarray:
         """Polygons, in cells."""
@@ -120,8 +126,10 @@ def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Pro
         if (patch := _Patch.around(polygons[index], own, other)) is None:
             continue
         verdicts[index] = patch.verdict(patch.body, surprising, sure[index])
+        if verdicts[index] == Verdict.ABSENT and patch.partly_stands(surprising):
+            verdicts[index] = Verdict.ALTERED
         if verdicts[index] != Verdict.ABSENT and len(absent := patch.absent_parts(surprising, sure[index], own.metres)):
             mostly = shapely.area(absent).sum() > 0.7 * polygons[index].area
-            verdicts[index] = Verdict.ABSENT if mostly else Verdict.PARTLY_ABSENT
+            verdicts[index] = Verdict.ABSENT if mostly else Verdict.ALTERED
             parts.extend(() if mostly else absent)
     return verdicts, regularise(np.array(parts, object), TOLERANCE_M / own.metres)

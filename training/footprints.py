@@ -24,7 +24,7 @@ from .fit import build
 from .validation import JUDGED, strip
 
 # Chosen on the validation strips, by the sum of IoU and per-building F1.
-STRENGTH, WALL, OFFSET, LEAST_CONFIDENCE = 0.3, 0.7, 0.0, 0.0
+STRENGTH, WALL, OFFSET, LEAST_CONFIDENCE = 0.25, 0.7, 0.0, 0.4
 
 
 def exported(checkpoint: str) -> NetworkModel:

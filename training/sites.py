@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drf.arrays import dilate
 from drf.imagery.ortho import Ortho
 from drf.io.vectors import read_shapes
 from drf.labels import POSITIVE, Labels
@@ -17,6 +18,8 @@ from .scenes import DATA, SCENES, VALIDATION, Scene
 from .validation import strip
 
 WINDOWS = 900
+#: In pixels: ground this near a roof is built-up too.
+REACH = 4
 #: `cues` is left out for speed, which is what this preset is for.
 DESCRIPTORS = ("orientation", "statistics", "entropy", "indices")
 
@@ -31,7 +34,7 @@ def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
         examples += [
             sampler.example(windows[index]) for index in rng.permutation(len(windows))[: int(WINDOWS * scene.share / 2)]
         ]
-    return [each for each in examples if each.known.any()]
+    return [replace(each, numbers=dilate(each.numbers > 0, REACH)) for each in examples if each.known.any()]
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from .separating import connected, separate
 from .tracing import trace
 
 #: Regularising moves no two buildings this far towards each other.
-GAP_M = 5.0
+GAP_M = 6.0
 _SMALLEST_HOLE_M2 = 8.0
 #: Sites any larger show built-up ground, which has no walls to straighten.
 _LARGEST_SITE_WITH_WALLS_M = 2.5

@@ -113,7 +113,7 @@ def without_houses(town, polygons):
 
 def test_change_finds_what_changed_despite_light_shift_crs_and_coverage(town, tmp_path):
     shared = town.buildings[2:][shapely.within(town.buildings[2:], town_box(10, 10, 215, 310))]
-    new, demolished, wing = shared[3::15], shared[9::15], town.buildings[0] & town_box(80, 100, 118, 220)
+    new, demolished, wing = shared[3::15], shared[9::15], town.buildings[0] & town_box(80, 100, 110, 220)
     before = type(town)(without_houses(town, [*new, wing]), town.transform, None)
     earlier = write_raster(tmp_path / "before.tif", *forms.warped(before, "EPSG:4326"), "EPSG:4326")
     later = (without_houses(town, demolished)[:, :, :960] * np.array([[[0.8]], [[0.8]], [[0.9]]]) + 20).astype("u1")

@@ -35,7 +35,11 @@ def test_a_white_roof_is_not_no_data(town, tmp_path):
     for raster in forms.white_roofs(town, tmp_path, town.buildings):
         api.detect(raster, raster.with_suffix(".gpkg"))
     assert iou(polygons_in(tmp_path / "flagged.gpkg"), polygons_in(tmp_path / "unflagged.gpkg")) > 0.999
-    assert iou(polygons_in(tmp_path / "flagged.gpkg"), town.buildings) > 0.75
+    found, white = (
+        shapely.union_all(each)
+        for each in (polygons_in(tmp_path / "flagged.gpkg"), shapely.buffer(town.buildings, -1.5))
+    )
+    assert (white - found).area < 0.03 * white.area
 
 
 @pytest.mark.parametrize("value", [0, 255])

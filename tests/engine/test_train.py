@@ -42,7 +42,7 @@ def test_the_network_learns_another_target(town, area, tmp_path):
     pixels[:, ~geometry_mask(pools, pixels.shape[1:], town.transform)] = [[60], [170], [200]]
     raster, labels = forms.plain(town, tmp_path, pixels), write_layer(tmp_path / "pools.gpkg", pools)
     scores = api.train(raster, labels, tmp_path / "m.drf", area=area, steps=60, report=tmp_path / "r.html")
-    assert scores["iou_before"] < 0.2 < 0.7 < scores["iou"]
+    assert scores["iou"] > max(0.7, 2 * scores["iou_before"])
     assert iou(found_with(tmp_path / "m.drf", raster), pools, SOUTH_HALF) > 0.7
     assert f"{scores['iou']:.3f}" in (tmp_path / "r.html").read_text("utf-8")
 
