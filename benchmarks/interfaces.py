@@ -29,7 +29,7 @@ def multiplied(layer: Path, name: str) -> Path:
     copies = [
         shapely.transform(shapes.polygons, lambda xy, n=n: xy + np.array([n % 6 * 4000, n // 6 * 7000]))
         for n in range(60)
-    ]  # type: ignore[misc]
+    ]
     write_tables(WORK / name, [Table(np.concatenate(copies)[:MANY], {})], shapes.crs)
     return WORK / name
 

@@ -69,9 +69,11 @@ class SceneCrops:
 class Crops:
     """Batches of network input, targets and weights from all scenes. `taught` mixes in the teacher's labels."""
 
-    def __init__(self, taught: bool, seed: int) -> None:
+    def __init__(self, taught: bool, seed: int, mild: bool = False) -> None:
         self.scenes = [SceneCrops(scene, taught) for scene in SCENES if taught or scene.trust]
         self.shares = np.array([each.scene.share for each in self.scenes])
+        #: The shares of the usual augmentation: of colour and sharpness, and of roofs, grass and shadows.
+        self.camera, self.scenery = (0.5, 0.4) if mild else (1, 1)
         self.rng = np.random.default_rng(seed)
 
     def batch(self, count: int, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -80,15 +82,17 @@ class Crops:
         pixels, numbers, taught = zip(*(each.cut(rng, side) for each in chosen), strict=True)
         known = np.stack(numbers) != NO_DATA
         for each, image, labels, soft in zip(chosen, pixels, numbers, taught, strict=True):
-            if soft is not None and each.scene.trust >= 0.7 and rng.random() < 0.12:
+            if soft is not None and each.scene.trust >= 0.7 and rng.random() < 0.12 * self.scenery:
                 reroof(image, labels, rng)
             if soft is not None and each.scene.trust >= 0.5 and rng.random() < 0.25:
                 raze(image, labels, soft, rng)
-            if soft is not None and rng.random() < 0.22:
+            if soft is not None and rng.random() < 0.22 * self.scenery:
                 wither(image, rng)
-            if soft is not None and rng.random() < 0.15:
+            if soft is not None and rng.random() < 0.15 * self.scenery:
                 lower_the_sun(image, enlarge(soft[..., 0] > 0.5, 2), rng)
-        images = np.stack([refocus(recolour(each, rng), rng) for each in pixels])
+        for change in (recolour, refocus):
+            pixels = tuple(change(each, rng) if rng.random() < self.camera else each for each in pixels)
+        images = np.stack(pixels)
         images[~known] = GREY
         wanted, weights = targets(np.stack(numbers) * known, known)
         for each, soft, target, weight in zip(chosen, taught, wanted, weights, strict=True):

@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--start", help="the checkpoint to go on from")
     parser.add_argument("--taught", action="store_true", help="mix in the teacher's labels")
+    parser.add_argument("--mild", action="store_true", help="augment about half as often, to finish on real pictures")
     parser.add_argument("--rate", type=float, default=1.0, help="factor on the learning rates")
     parser.add_argument("--side", type=int, default=192, help="of the crops, in pixels")
     parser.add_argument("--seed", type=int, default=0)
@@ -82,7 +83,7 @@ def main() -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     torch.manual_seed(args.seed)
-    model, crops = build(args.kind, args.start), Crops(args.taught, args.seed)
+    model, crops = build(args.kind, args.start), Crops(args.taught, args.seed, args.mild)
     optimisers = optimisers_for(model)
     peaks = [each.param_groups[0]["lr"] * args.rate for each in optimisers]
     begun, done, losses, saved, steps = time.process_time(), 0.0, [], 0.0, 0

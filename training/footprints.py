@@ -71,8 +71,10 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
         start = np.zeros(len(FEATURES))
         return tuple(newton(start, features[rows], positive[rows], start + 2, SILENT).round(4).tolist())
 
-    scores = {"confidence": fitted(single, on_building), "merging": fitted(single | True, matched)}
-    return replace(model, card=replace(model.card, least_confidence=LEAST_CONFIDENCE, **scores))
+    confidence, merging = fitted(single, on_building), fitted(np.ones_like(single), matched)
+    return replace(
+        model, card=replace(model.card, least_confidence=LEAST_CONFIDENCE, confidence=confidence, merging=merging)
+    )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class Regions:
         runs = np.flatnonzero(first_of_runs(numbers))
         terms = (np.ones_like(x), chance, rim, chance * rim, shade, shade * shade, x, y, x * x, x * y, y * y)
         sums = [np.bincount(numbers[runs], np.add.reduceat(each, runs, dtype=float), count) for each in terms]
-        sums += [np.bincount(each, minlength=count) for each in (own, own[beside >= 0])]
+        sums += [np.bincount(each, minlength=count).astype(float) for each in (own, own[beside >= 0])]
         once = (beside >= 0) & (facing < 2)
         low, high = np.sort([own[once], numbers[beside[once]]], axis=0).astype(np.int64)
         keys, shared = np.unique(low * count + high, return_counts=True)
