@@ -76,8 +76,10 @@ class _Patch:
         inner = ndimage.binary_erosion(part)
         ours, theirs = (each[inner if inner.sum() > 8 else part].mean() for each in (self.ours, self.theirs))
         likeness = self.likeness(part)
-        if likeness < surprising:
-            return Verdict.ABSENT if theirs < min(UNSURE, ours - SLIGHT_FALL) else Verdict.ALTERED
+        if likeness < surprising and theirs < min(UNSURE, ours - SLIGHT_FALL):
+            return Verdict.ABSENT
+        if likeness < min(surprising, ALIKE):
+            return Verdict.ALTERED
         if likeness < ALIKE and theirs < NOTHING:
             return Verdict.ABSENT if sure and ours - theirs > CLEAR_FALL else Verdict.DOUBTFUL
         return Verdict.PRESENT

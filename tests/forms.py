@@ -242,7 +242,7 @@ def enlarged_panchromatic(town, folder):
     return Form(
         write_raster(
             folder / "a.tif",
-            warped(town, CRS, resolution=0.15)[0][1:2] * np.uint16(5),
+            warped(town, CRS, resolution=0.15)[0].sum(0, "u2", keepdims=True),
             town.transform * Affine.scale(0.6),
         ),
         IN_GREY,

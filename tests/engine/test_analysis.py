@@ -120,7 +120,9 @@ def test_change_finds_what_changed_despite_light_shift_crs_and_coverage(town, tm
     later = write_raster(tmp_path / "after.tif", later, Affine.translation(1.5, -1.3) * town.transform)
     counts = api.change(earlier, later, tmp_path / "change.gpkg")
     polygons, kinds = polygons_in(tmp_path / "change.gpkg"), columns_in(tmp_path / "change.gpkg")["change"]
-    assert (counts["new"], counts["demolished"], counts["changed"]) == (len(new), len(demolished), 1)
+    assert (counts["new"], counts["demolished"]) == (len(new), len(demolished))
+    assert iou(polygons[kinds == "changed"], town.buildings[:1], within=town.buildings[0]) > 0.85
+    assert shapely.dwithin(polygons[kinds == "changed"], town.buildings[0], 1).all()
     assert iou(polygons[kinds == "new"], new) > 0.5
     assert iou(polygons[kinds == "demolished"], demolished) > 0.7
     assert counts["unchanged"] >= len(shared) - len(new) - len(demolished)
