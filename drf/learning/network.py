@@ -22,7 +22,7 @@ from .mosaics import Mosaic, Mosaics
 
 RATE = 0.005
 #: Outlines learned from one set of labels are sharper than those of the preset, which blends many.
-WALL = 0.5
+WALL = 0.55
 #: A step is always this many mosaics, so that the number of cores does not change the model.
 SHARDS = 2
 _CHECKS = 8
@@ -30,6 +30,8 @@ _CHECKS = 8
 _ANCHOR, _PRIOR = 0.5, 0.05
 #: On a little held-out ground, a smaller loss of IoU than this is noise.
 _NOISE = 0.03
+#: Held-out ground lies among the labels and flatters a model that has overfitted them, by up to this much.
+_CLEARLY = 0.06
 
 
 def _starting_view(start: NetworkModel, mosaic: Mosaic) -> np.ndarray:
@@ -89,6 +91,13 @@ def fine_tune(
         if not buildings or not (coarse or any((each.ground & ~each.known).any() for each in examples)):
             # The user's labels alone now say what an object is and where it ends.
             model = replace(model, wall=WALL, card=replace(model.card, least_confidence=0, merging=()))
+            # Halfway back to the start keeps most of the gain, and forgets far less of what the labels lack.
+            halfway = replace(
+                model, weights=[(old + new) / 2 for old, new in zip(start.weights, adam.weights, strict=True)]
+            )
+            if buildings and scores(halfway, held)[0].iou > curve[-1][1] - _CLEARLY:
+                model = halfway
+                remarks.append("The weights were averaged with the starting ones, as the held-out score allowed.")
         if coarse:
             offsets = tuple(np.arange(-2, 2.1, 0.25).tolist())
             ious = np.convolve([each.iou for each in scores(model, held, offsets)], np.ones(3), "same")
