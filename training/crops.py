@@ -73,7 +73,7 @@ class Crops:
         self.scenes = [SceneCrops(scene, taught) for scene in SCENES if taught or scene.trust]
         self.shares = np.array([each.scene.share for each in self.scenes])
         #: The shares of the usual augmentation: of colour and sharpness, and of roofs, grass and shadows.
-        self.camera, self.scenery = (0.5, 0.4) if mild else (1, 1)
+        self.camera, self.scenery = (0.5 if mild else 1.0), (0.4 if mild else 1.0)
         self.rng = np.random.default_rng(seed)
 
     def batch(self, count: int, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

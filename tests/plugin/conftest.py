@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import subprocess
@@ -30,6 +31,7 @@ def core(tmp_path_factory):
     plugin.initProcessing()
     yield qgis.core
     plugin.unload()
+    gc.collect()  # layers that outlive their providers crash QGIS on exit
     application.exitQgis()
 
 
