@@ -84,4 +84,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
             return self.perform(Call(self, parameters, context, feedback, prepared))
         except DrfError as error:
-            raise QgsProcessingException(str(error)) from None
+            message = str(error)
+        # QGIS never frees the exception that it is given, so that must not hold the job's layers and arrays.
+        del prepared
+        raise QgsProcessingException(message)

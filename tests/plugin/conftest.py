@@ -1,4 +1,3 @@
-import gc
 import importlib.util
 import os
 import subprocess
@@ -31,8 +30,8 @@ def core(tmp_path_factory):
     plugin.initProcessing()
     yield qgis.core
     plugin.unload()
-    gc.collect()  # layers that outlive their providers crash QGIS on exit
-    application.exitQgis()
+    # QGIS is never shut down: it keeps the layers of failed runs for ever, and would close them after GDAL.
+    importlib.import_module("qgis.PyQt.sip").transferto(application, None)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ import re
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlparse
 from uuid import uuid4
@@ -15,6 +16,8 @@ from rasterio.transform import from_bounds
 from tests import forms
 from tests.helpers import iou, polygons_in
 
+#: rasterio can crash when it warps on many short-lived threads, so one lasting thread draws all tiles.
+PAINTER = ThreadPoolExecutor(1)
 HALF = 20037508.342789244
 EXTENT = "500010,500310,5499690,5499990 [EPSG:32633]"
 WMS = """<WMS_Capabilities version="1.3.0" xmlns="http://www.opengis.net/wms" xmlns:xlink="http://www.w3.org/1999/xlink">
@@ -47,7 +50,8 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def picture(self, crs, bounds, width, height):
-        pixels = forms.warped(self.server.town, crs, from_bounds(*bounds, width, height), (height, width))[0]
+        place = from_bounds(*bounds, width, height), (height, width)
+        pixels = PAINTER.submit(forms.warped, self.server.town, crs, *place).result()[0]
         Image.fromarray(pixels.transpose(1, 2, 0)).save(data := io.BytesIO(), "PNG", compress_level=1)
         return data.getvalue(), "image/png"
 
