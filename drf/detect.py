@@ -17,7 +17,7 @@ from .imagery.source import Source
 from .imagery.windows import Window
 from .models.model import Model
 from .outlines.cells import CellImages, Cells, gather_cells
-from .outlines.objects import GAP_M, draw, outline_regions
+from .outlines.objects import GAP_M, Objects, draw, outline_regions
 from .outlines.stitching import Stitcher, split_at_border
 from .parallel import ALL_CORES, Workers
 from .polygons import affine, as_array, burn_in, clip, polygon_parts, repaired
@@ -49,7 +49,7 @@ DEFAULTS = Settings()
 
 @dataclass(frozen=True)
 class _Block:
-    finished: Table
+    finished: Objects
     unfinished: Cells
     seen: bool
     unexamined: np.ndarray
@@ -120,9 +120,9 @@ class Detection:
             unexamined.extend(block.unexamined)
             if watch and block.images:
                 watch(self._core(window).relative_to(self.image_window), *block.images)
-            yield block.finished
+            yield self._placed(block.finished)
             if window in row_ends:
-                yield self._finish(stitcher.release(row_ends[window]))
+                yield self._placed(self._drawn(stitcher.release(row_ends[window])))
         self._report_gaps(seen, unexamined, progress)
 
     def _report_gaps(self, seen: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
@@ -160,7 +160,7 @@ class Detection:
         void = np.isnan(images.log_odds[inner])
         unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
         watched = (self._probability(images.log_odds[inner], core), images.shades[inner]) if self._with_images else None
-        return _Block(self._finish(finished), unfinished, not void.all(), unexamined, watched)
+        return _Block(self._drawn(finished), unfinished, not void.all(), unexamined, watched)
 
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
         probability = (sigmoid(log_odds) * 256).round() / 256  # few levels compress well
@@ -169,14 +169,19 @@ class Detection:
             probability[burn_in(region, core) == 0] = np.nan
         return probability
 
-    def _finish(self, cells: Cells) -> Table:
-        settings, card = self.settings, self.model.card
-        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, card.merging)
+    def _drawn(self, cells: Cells) -> Objects:
+        settings, merging = self.settings, self.model.card.merging
+        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
         polygons, owners = polygon_parts(clip(objects.polygons, self.ortho.region))
-        in_crs = self.ortho.to_crs(polygons)
+        return Objects(polygons, objects.features[owners])
+
+    def _placed(self, objects: Objects) -> Table:
+        """On the caller's thread: QGIS can crash when a thread that has transformed coordinates ends."""
+        settings, card = self.settings, self.model.card
+        in_crs = self.ortho.to_crs(objects.polygons)
         # Rounding in the move can make a ring that only just cleared itself touch.
         final, index = polygon_parts(repaired(Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)))
-        confidence = sigmoid(objects.features @ card.confidence)[owners[index]]
+        confidence = sigmoid(objects.features @ card.confidence)[index]
         areas = self.ortho.areas_m2(in_crs)[index]
         areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]
         table = Table(final, {"area_m2": areas.round(2), "confidence": confidence.round(3)})

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import shapely
@@ -22,6 +23,8 @@ TRIES = 3
 _REQUEST = 1024
 #: A zoom level may be this much coarser than the model's grid; the next one costs four times the tiles.
 _COARSER = 1.25
+#: Web providers transform coordinates, and QGIS can crash when a thread that has done so ends. These last.
+_fetchers = ThreadPoolExecutor(4, "drf-web")
 
 
 class WebSource:
@@ -105,5 +108,5 @@ class WebSource:
         for top in range(window.top, window.bottom, _REQUEST):
             for left in range(window.left, window.right, _REQUEST):
                 part = Window(top, left, top + _REQUEST, left + _REQUEST).within(window)
-                pixels[part.slices(window)] = self._fetch(part, step)
+                pixels[part.slices(window)] = _fetchers.submit(self._fetch, part, step).result()
         return pixels.transpose(2, 0, 1)[list(bands)]
