@@ -14,10 +14,9 @@ from drf.network.passes import forward
 from drf.parallel import one_blas_thread
 
 from .common import DATA, TOOLS, WORK, heading, row
-from .timing import DRF, PYTHON, qgis_profile, qgis_seconds, run, seconds
+from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run, seconds
 
 PARDUBICE, KM2 = DATA / "train" / "pardubice" / "ortho.tif", 18.43
-OUTPUT = WORK / "speed.gpkg"
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)
@@ -106,6 +105,5 @@ def main() -> None:
         row("The network on one core", network_gflops(model))
     heading("Scaling, with the probability raster", ["Area", "Megapixels", "Seconds", "Peak MB"])
     for down, across in ((1, 1), (2, 5), (5, 6)):
-        OUTPUT.unlink()
         taken_s, peak = run([*DRF, "detect", repeated(down, across), OUTPUT, "--probability", WORK / "speed.tif"])
         row(f"{down * across}×", round(83.9 * down * across), f"{taken_s:.1f}", round(peak))

@@ -14,11 +14,13 @@ from .common import WORK
 
 #: A plain pip install, as command-line users have. `make bench` creates it.
 PYTHON = ROOT / ".env" / "bench" / "bin" / "python"
+OUTPUT = WORK / "speed.gpkg"
 DRF = (PYTHON, "-m", "drf")
 
 
 def run(command: Sequence[object], environment: Mapping[str, str] | None = None) -> tuple[float, float]:
     """Seconds from start to exit, and peak memory in MB."""
+    OUTPUT.unlink(missing_ok=True)  # updating a GeoPackage is another job than writing one
     # The peak is asked of a small parent, since a child starts with its parent's.
     measure = "import resource, subprocess, sys, time; start = time.perf_counter(); "
     measure += "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
