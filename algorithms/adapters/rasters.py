@@ -16,6 +16,7 @@ from qgis.core import (
     QgsRasterRenderer,
     QgsRectangle,
 )
+from qgis.PyQt import sip
 
 from ...drf.errors import DrfError
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
@@ -53,7 +54,9 @@ class Providers:
     @contextmanager
     def borrowed(self) -> Iterator[QgsRasterDataProvider]:
         with self._lock:
-            provider = self._idle.pop() if self._idle else self._master.clone()
+            provider = self._idle.pop() if self._idle else None
+            if provider is None or sip.isdeleted(provider):
+                provider = self._master.clone()
         # The engine decides what no-data means, and wants the pixels as they are stored.
         provider.enableProviderResampling(False)
         for band in range(1, provider.bandCount() + 1):
@@ -155,6 +158,12 @@ class LayerSource:
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        try:
+            return self._read(window, step, bands)
+        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
+            return self._read(window, step, bands)
+
+    def _read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
             np.empty((len(bands), *window.shape), self.facts.dtype),
             extent_of(window, step, self.facts.transform),

@@ -186,6 +186,7 @@ def test_two_runs_at_once_agree_and_leave_the_process_as_it_was(core, ortho, cle
         core.QgsRasterLayer(str(ortho)),
         [],
     )
+    core.QgsApplication.processEvents()  # as the desktop would have, since the earlier runs
     before = state()
     for name in "ab":
         held.append((core.QgsProcessingContext(), core.QgsProcessingFeedback()))
@@ -197,5 +198,6 @@ def test_two_runs_at_once_agree_and_leave_the_process_as_it_was(core, ortho, cle
         core.QgsApplication.processEvents()
         time.sleep(0.01)
     assert state() == before
+    assert [feedback.textLog() for _, feedback in held] == ["", ""]
     for name in "ab":
         assert iou(polygons_in(f"{tmp_path}/both.gpkg|layername={name}"), polygons_in(clean)) > 0.9999
