@@ -54,8 +54,8 @@ class Describe(Algorithm):
         )
         share = call.given("RASTER") / (call.given("RASTER") + call.given("OUTPUT"))
         with ExitStack() as published:
-            with ExitStack() as writing:
-                if write := call.raster_writer("RASTER", job.image, published, writing):
+            if image := call.raster_writer("RASTER", job.image, published):
+                with image as write:
                     for window, bands in job.as_image(call.workers, call.progress.part(0, share)):
                         write(window, bands)
             if call.given("POLYGONS"):

@@ -41,16 +41,13 @@ class Detect(Algorithm):
         ]
 
     def perform(self, call: "Call") -> dict[str, Any]:
-        from ..drf.tables import spooled
         from .adapters import styles
 
         job = call.detection(call.text("PRESET"), call.crs("TARGET_CRS"))
         call.check_crs("OUTPUT", job.crs)
-        with ExitStack() as published, ExitStack() as writing:
-            write = call.raster_writer("PROBABILITY", job.image, published, writing, styles.probability)
-            watch = None if write is None else lambda window, chance, _: write(window, chance[None])
-            with spooled(job.run(call.workers, call.progress.part(0, 0.97), watch)) as tables:
-                writing.close()
+        with ExitStack() as published:
+            image = call.raster_writer("PROBABILITY", job.image, published, styles.probability)
+            with job.spooled(call.workers, call.progress.part(0, 0.97), image) as tables:
                 count = call.publish("OUTPUT", tables, job.crs, styles.buildings)
                 call.publish("UNEXAMINED", [job.unexamined], job.ortho.crs, styles.unexamined)
         return call.results(count=count, unexamined_m2=float(job.unexamined.columns["area_m2"].sum()))

@@ -70,13 +70,9 @@ def detect(
     )
     driver_for(output, job.crs)
     check_outputs([output, probability], [*source.files, model, area])
-    with ExitStack() as published, ExitStack() as writing:
-        write = None
-        if probability:
-            write = writing.enter_context(write_raster(published.enter_context(staged(probability)), job.image))
-        watch = None if write is None else lambda window, chance, _: write(window, chance[None])
-        with spooled(job.run(Workers(workers, scheduler), progress, watch)) as tables:
-            writing.close()
+    with ExitStack() as published:
+        image = write_raster(published.enter_context(staged(probability)), job.image) if probability else None
+        with job.spooled(Workers(workers, scheduler), progress, image) as tables:
             return {"count": write_tables(output, tables, job.crs)}
 
 

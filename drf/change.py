@@ -43,15 +43,10 @@ def _resampled(
         progress.report(number / len(there))
         window = Window(tops[number], lefts[number], tops[number] + WINDOW, lefts[number] + WINDOW).within(whole)
         columns, rows = (
-            np.floor(np.add.outer(o + (d - o) * steps[: window.shape[0]], (a - o) * steps[: window.shape[1]])).astype(
-                np.intp
-            )
+            np.add.outer(o + (d - o) * steps[: window.shape[0]], (a - o) * steps[: window.shape[1]])
             for o, a, d in zip(origin, across, down, strict=True)
         )
-        inside = (rows >= 0) & (rows < earlier.plan.shape[0]) & (columns >= 0) & (columns < earlier.plan.shape[1])
-        index = rows * earlier.plan.shape[1] + columns
-        for plane, out in zip(earlier.image, image, strict=True):
-            out[window.slices(whole)] = plane.take(index, mode="clip") * inside
+        image[(slice(None), *window.slices(whole))] = earlier.at(columns, rows)
     return replace(later, image=image, found=earlier.found)
 
 

@@ -74,8 +74,8 @@ def found_pixels(
     model: Model, picture: Picture, threshold: float = 0.5, infer: Callable[[Field], np.ndarray] = min_cut
 ) -> np.ndarray:
     """Where a model finds structures in a picture small enough to be taken in one piece."""
-    field = model.field(picture.padded(model.layout.unit))
-    return pixels_of(field, infer(field.shifted(-float(logit(threshold)))), picture)
+    field = model.field(picture.padded(model.layout.unit), -float(logit(threshold)))
+    return pixels_of(field, infer(field), picture)
 
 
 def pixels_of(field: Field, labels: np.ndarray, picture: Picture) -> np.ndarray:

@@ -1,10 +1,13 @@
 """The `drf` command. Each option is the keyword of the same name in `drf.api`."""
 
 import argparse
+import gc
 import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from . import choices
@@ -103,11 +106,20 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def _run(options: dict[str, Any]) -> dict[str, float]:
-    for module in ("rasterio", "pyogrio"):
-        require(module)
-    from . import api
+def _imported_api() -> ModuleType:
+    """Modules make no garbage, and looking for some in them would take a fifth of a small job's time."""
+    gc.disable()
+    try:
+        for module in ("rasterio", "pyogrio"):
+            require(module)
+        return import_module(".api", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
+
+def _run(options: dict[str, Any]) -> dict[str, float]:
+    api = _imported_api()
     job = getattr(api, options.pop("command").replace("-", "_"))
     reading = {name: options.pop(name) for name in ("crs", "bands", "pixel_size") if name in options}
     options |= {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,13 +18,14 @@ from .imagery.source import Source
 from .imagery.windows import Window
 from .models.model import Model
 from .outlines.cells import CellImages, Cells, gather_cells
-from .outlines.objects import GAP_M, Objects, draw, outline_regions
+from .outlines.objects import REACH_M, Objects, draw, outline_regions
 from .outlines.stitching import Stitcher, split_at_border
+from .outlines.trimming import Trimmer
 from .parallel import ALL_CORES, Workers
 from .polygons import affine, as_array, burn_in, clip, polygon_parts, repaired
 from .progress import SILENT, Progress
-from .rasters import RasterPlan
-from .tables import Table
+from .rasters import RasterPlan, RasterWriter
+from .tables import Table, spooled
 
 #: Takes a block's place on `Detection.image`, and its probability and brightness per cell (NaN off data).
 Watcher = Callable[[Window, np.ndarray, np.ndarray], object]
@@ -56,7 +58,9 @@ class _Block:
     images: tuple[np.ndarray, np.ndarray] | None
 
 
-def label_cells(model: Model, picture: Picture, usable: np.ndarray, threshold: float) -> CellImages:
+def label_cells(
+    model: Model, picture: Picture, usable: np.ndarray, threshold: float, core: Window | None = None
+) -> CellImages:
     """The most probable labelling of a picture. Only cells whose pixels are all `usable` can be found."""
     cell = model.layout.cell
     void = ~reduce_cells(np.logical_and, usable, cell)
@@ -64,12 +68,12 @@ def label_cells(model: Model, picture: Picture, usable: np.ndarray, threshold: f
     shades = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
     if void.all():
         return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), shades)
-    field = model.field(picture)
+    field = model.field(picture, -float(logit(threshold)), core)
     paint = field.sites.paint
-    found = paint(min_cut(field.shifted(-float(logit(threshold))))) & ~void
-    return CellImages(
-        found, paint(field.on_walls()), np.where(void, np.float32(np.nan), paint(field.association)), shades
-    )
+    found = paint(min_cut(field)) & ~void
+    log_odds = paint(field.association) + np.float32(logit(threshold))
+    log_odds[void] = np.nan
+    return CellImages(found, paint(field.on_walls()), log_odds, shades)
 
 
 class Detection:
@@ -90,7 +94,7 @@ class Detection:
         #: Of the polygons.
         self.crs = target or self.ortho.crs
         self._cell = model.layout.cell
-        self._gap = max(1, round(GAP_M / (self._cell * model.card.pixel_size)))
+        self._reach = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
         self._with_images = False
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
         #: The probability image, with a pixel per cell.
@@ -107,22 +111,39 @@ class Detection:
             yield Table(table.geometries, {"id": np.arange(len(table)) + count + 1, **table.columns})
             count += len(table)
 
+    @contextmanager
+    def spooled(self, workers: Workers, progress: Progress, image: RasterWriter | None) -> Iterator[Iterator[Table]]:
+        """Run to the end, with the probability written to `image` and that closed, then give the polygons."""
+        with ExitStack() as writing:
+            write = writing.enter_context(image) if image else None
+            watch = None if write is None else lambda window, chance, _: write(window, chance[None])
+            with spooled(self.run(workers, progress, watch)) as tables:
+                writing.close()
+                yield tables
+
     def _batches(self, workers: Workers, progress: Progress, watch: Watcher | None) -> Iterator[Table]:
         layout, self._with_images = self.model.layout, watch is not None
         rows = self.ortho.blocks(layout.block, layout.unit)
         windows = [window for row in rows for window in row]
         next_tops = [min(window.top for window in row) / self._cell for row in rows[1:]] + [math.inf]
-        row_ends = dict(zip((row[-1] for row in rows), next_tops, strict=True))
-        stitcher, seen, unexamined = Stitcher(self._gap), False, list[shapely.Polygon]()
-        for block, window in zip(workers.map(self._examine, windows, progress), windows, strict=True):
-            stitcher.add(block.unfinished)
+        # Where the next block of its row begins, and the next row, in cells.
+        onward = [
+            (left, top)
+            for row, top in zip(rows, next_tops, strict=True)
+            for left in [*(window.left / self._cell for window in row[1:]), math.inf]
+        ]
+        stitcher, trimmer, seen, unexamined = Stitcher(), Trimmer(), False, list[shapely.Polygon]()
+        blocks = workers.map(self._examine, windows, progress)
+        for block, window, (next_column, next_row) in zip(blocks, windows, onward, strict=True):
+            trimmer.add(block.finished)
+            for cells in stitcher.add(block.unfinished, next_column, next_row):
+                trimmer.add(self._drawn(cells))
             seen |= block.seen
             unexamined.extend(block.unexamined)
             if watch and block.images:
                 watch(self._core(window).relative_to(self.image_window), *block.images)
-            yield self._placed(block.finished)
-            if window in row_ends:
-                yield self._placed(self._drawn(stitcher.release(row_ends[window])))
+            if next_column == math.inf:
+                yield self._placed(*trimmer.release((stitcher.first_row(next_row) - self._reach) * self._cell))
         self._report_gaps(seen, unexamined, progress)
 
     def _report_gaps(self, seen: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
@@ -152,10 +173,10 @@ class Detection:
         usable = np.ones_like(picture.valid)
         on_raster = outer.within(raster).slices(outer)
         usable[on_raster] = picture.valid[on_raster]
-        images = label_cells(self.model, picture, usable, self.settings.threshold)
+        images = label_cells(self.model, picture, usable, self.settings.threshold, window.relative_to(outer))
         outer, core = outer.in_cells(self._cell), self._core(window)
-        cells = gather_cells(images, outer, core, self._gap)
-        finished, unfinished = split_at_border(cells, core, self._gap)
+        cells = gather_cells(images, outer, core, self._reach)
+        finished, unfinished = split_at_border(cells, core)
         inner = core.slices(outer)
         void = np.isnan(images.log_odds[inner])
         unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
@@ -171,17 +192,16 @@ class Detection:
 
     def _drawn(self, cells: Cells) -> Objects:
         settings, merging = self.settings, self.model.card.merging
-        objects = draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
-        polygons, owners = polygon_parts(clip(objects.polygons, self.ortho.region))
-        return Objects(polygons, objects.features[owners])
+        return draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
 
-    def _placed(self, objects: Objects) -> Table:
+    def _placed(self, polygons: np.ndarray, features: np.ndarray) -> Table:
         """On the caller's thread: QGIS can crash when a thread that has transformed coordinates ends."""
         settings, card = self.settings, self.model.card
-        in_crs = self.ortho.to_crs(objects.polygons)
+        polygons, owners = polygon_parts(clip(polygons, self.ortho.region))
+        in_crs = self.ortho.to_crs(polygons)
         # Rounding in the move can make a ring that only just cleared itself touch.
         final, index = polygon_parts(repaired(Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)))
-        confidence = sigmoid(objects.features @ card.confidence)[index]
+        confidence = sigmoid(features @ card.confidence)[owners][index]
         areas = self.ortho.areas_m2(in_crs)[index]
         areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]
         table = Table(final, {"area_m2": areas.round(2), "confidence": confidence.round(3)})

@@ -47,11 +47,19 @@ class Evidence:
     def in_cells(self, shapes: Shapes) -> np.ndarray:
         return repaired(affine(shapes.to(self.plan.crs), np.linalg.inv(self.plan.transform)))
 
+    def at(self, columns: np.ndarray, rows: np.ndarray, planes: slice = slice(None)) -> np.ndarray:
+        """The bytes of some planes of `image` at points of any shape; 0 off the image."""
+        (height, width), columns, rows = (
+            self.plan.shape,
+            np.floor(columns).astype(np.intp),
+            np.floor(rows).astype(np.intp),
+        )
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        return self.image.reshape(2, -1)[planes].take(rows * width + columns, axis=1, mode="clip") * inside
+
     def chance(self, points: np.ndarray) -> np.ndarray:
         """The probability at (column, row) points of any leading shape; NaN off the data."""
-        columns, rows = np.moveaxis(np.floor(points).astype(np.intp), -1, 0)
-        inside = (rows >= 0) & (rows < self.plan.shape[0]) & (columns >= 0) & (columns < self.plan.shape[1])
-        return CHANCES[self.image[0].take(rows * self.plan.shape[1] + columns, mode="clip") * inside]
+        return CHANCES[self.at(points[..., 0], points[..., 1], slice(1))[0]]
 
 
 CHANCES = np.append(np.nan, np.linspace(0, 1, 255)).astype(np.float32)

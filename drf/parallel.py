@@ -54,7 +54,7 @@ one_blas_thread = _OneBlasThread()
 
 
 @contextmanager
-def _dask(address: str) -> Iterator[tuple[Executor, int]]:
+def _dask(address: str, work: Callable[[Item], Result]) -> Iterator[tuple[Callable[[Item], "Future[Result]"], int]]:
     distributed = require("distributed")
     try:
         client = distributed.Client(address, timeout=10)
@@ -63,7 +63,10 @@ def _dask(address: str) -> Iterator[tuple[Executor, int]]:
     with client:
         try:
             client.wait_for_workers(1, timeout=120)
-            yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+            # As a task's result, `work` reaches each worker once, keeps its files open there, and outlives any of them.
+            shared = client.submit(lambda: work, pure=False)
+            submit = partial(client.get_executor(pure=False).submit, lambda each, item: each(item), shared)
+            yield submit, max(1, sum(client.nthreads().values()))
         except (CancelledError, TimeoutError, distributed.KilledWorker, distributed.comm.CommClosedError) as error:
             raise DrfError(f"The Dask cluster at {address} failed or has no workers: {error!r}") from error
 
@@ -80,25 +83,31 @@ class Workers:
             raise DrfError("The number of workers must be at least 1.")
 
     @contextmanager
-    def executor(self) -> Iterator[tuple[Executor, int]]:
-        """An executor, and how many tasks it runs at once."""
-        if self.scheduler:
-            with _dask(self.scheduler) as cluster:
-                yield cluster
-            return
+    def threads(self) -> Iterator[tuple[Executor, int]]:
+        """Threads on this machine, and their number."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 
+    @contextmanager
+    def _submitting(self, work: Callable[[Item], Result]) -> Iterator[tuple[Callable[[Item], "Future[Result]"], int]]:
+        """A function that starts `work` on an item, and how many of those run at once."""
+        if self.scheduler:
+            with _dask(self.scheduler, work) as cluster:
+                yield cluster
+        else:
+            with self.threads() as (executor, count):
+                yield lambda item: executor.submit(work, item), count
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> Iterator[Result]:
         """The results in the order of `items`. Only a few are under way at a time, which bounds memory."""
-        with self.executor() as (executor, count):
+        with self._submitting(work) as (submit, count):
             running: deque[Future[Result]] = deque()
             try:
                 for done in range(len(items)):
                     for item in items[done + len(running) : done + 2 * count + 1]:
-                        running.append(executor.submit(work, item))
+                        running.append(submit(item))
                     progress.report(done / len(items))
                     while wait([running[0]], timeout=0.1).not_done and not running[0].cancelled():
                         progress.report(done / len(items))

@@ -1,5 +1,7 @@
 """What a raster output looks like, whoever writes it."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,9 @@ from .imagery.ortho import Ortho
 from .imagery.windows import Window
 
 CREATION_OPTIONS = {"TILED": "YES", "COMPRESS": "DEFLATE", "ZLEVEL": "1", "BIGTIFF": "IF_SAFER", "INTERLEAVE": "BAND"}
+
+#: Opens a file, and gives the function that writes (bands, rows, columns) to a window of it.
+RasterWriter = AbstractContextManager[Callable[[Window, np.ndarray], None]]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import shapely
 
 from .errors import DrfError
 
-_ROWS_PER_BATCH = 100_000
+_ROWS_PER_BATCH = 20_000
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,16 @@
 """One run of an algorithm: its inputs, and its outputs, which are published only when whole."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from qgis.core import QgsCoordinateReferenceSystem, QgsProcessingContext, QgsProcessingException
 
 from ...drf.errors import DrfError
 from ...drf.ground import check_crs_fits
-from ...drf.imagery.windows import Window
-from ...drf.rasters import RasterPlan
+from ...drf.rasters import RasterPlan, RasterWriter
 from ...drf.staging import check_outputs, staged
 from ...drf.tables import Table
 from .destinations import LayerFile
@@ -99,13 +97,13 @@ class Call(Inputs):
         return count
 
     def raster_writer(
-        self, name: str, plan: RasterPlan, published: ExitStack, writing: ExitStack, style: Style | None = None
-    ) -> Callable[[Window, np.ndarray], None] | None:
-        """The file is closed with `writing`, and put in place with `published`. None if it was not asked for."""
+        self, name: str, plan: RasterPlan, published: ExitStack, style: Style | None = None
+    ) -> RasterWriter | None:
+        """The file is put in place with `published`. None if it was not asked for."""
         if name not in self.files:
             return None
         self._style(self._results[name], style)
-        return writing.enter_context(write_raster(published.enter_context(staged(self.files[name])), plan))
+        return write_raster(published.enter_context(staged(self.files[name])), plan)
 
     def results(self, **figures: float) -> dict[str, Any]:
         return self._results | {name.upper(): value for name, value in figures.items()}

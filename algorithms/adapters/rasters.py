@@ -1,8 +1,10 @@
 """Raster layers as sources, read by their own data provider, so that whatever QGIS shows can be processed."""
 
+import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 from osgeo import gdal
@@ -21,7 +23,10 @@ from qgis.PyQt import sip
 from ...drf.errors import DrfError
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
+from .cache import passing_through
 from .crs import LayerCrs
+
+Result = TypeVar("Result")
 
 _TYPES = {
     Qgis.DataType.Byte: "u1",
@@ -51,8 +56,13 @@ class Providers:
         self._idle: list[QgsRasterDataProvider] = []
         self._lock = threading.Lock()
 
-    @contextmanager
-    def borrowed(self) -> Iterator[QgsRasterDataProvider]:
+    def use(self, work: Callable[[QgsRasterDataProvider], Result]) -> Result:
+        try:
+            return self._use(work)
+        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
+            return self._use(work)
+
+    def _use(self, work: Callable[[QgsRasterDataProvider], Result]) -> Result:
         with self._lock:
             provider = self._idle.pop() if self._idle else None
             if provider is None or sip.isdeleted(provider):
@@ -62,8 +72,9 @@ class Providers:
         for band in range(1, provider.bandCount() + 1):
             provider.setUserNoDataValue(band, [])
             provider.setUseSourceNoDataValue(band, False)
-        yield provider
+        result = work(provider)
         self._idle.append(provider)
+        return result
 
 
 @contextmanager
@@ -158,19 +169,17 @@ class LayerSource:
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        try:
-            return self._read(window, step, bands)
-        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
-            return self._read(window, step, bands)
+        return self._providers.use(lambda provider: self._read(provider, window, step, bands))
 
-    def _read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+    def _read(self, provider: QgsRasterDataProvider, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
             np.empty((len(bands), *window.shape), self.facts.dtype),
             extent_of(window, step, self.facts.transform),
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        with self._providers.borrowed() as provider, _reading_strictly():
+        stored = math.prod(window.shape) * step**2 * sum(each.itemsize for each in self._types)
+        with _reading_strictly(), passing_through(stored):
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = QgsRasterBlockFeedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

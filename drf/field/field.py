@@ -26,6 +26,4 @@ class Field:
 
     def on_walls(self) -> np.ndarray:
         """The sites that have such an edge."""
-        touched = np.zeros(self.sites.count, bool)
-        touched[self.sites.edges.take(np.flatnonzero(self.coupling < self.wall), axis=1)] = True
-        return touched
+        return self.sites.touched_by(self.coupling < self.wall)

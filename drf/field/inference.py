@@ -51,41 +51,37 @@ def min_cut(field: Field) -> np.ndarray:
     neighbours. That settles nearly all sites, and only the rest go to the maximum flow.
     """
     labels = field.association > 0
-    unsure = np.abs(field.association) <= 2 * field.sites.degree * field.coupling.max(initial=0)
-    kept = field.sites.edges_at(unsure)
-    edges, capacity = field.sites.edges.take(kept, axis=1), 2.0 * field.coupling[kept]
-    involved = np.zeros(field.sites.count, bool)
-    involved[edges] = True
-    sites, edges = _renumbered(involved, edges)
-    pull = field.association[sites].astype(float)
+    sites = np.flatnonzero(np.abs(field.association) <= 2 * field.sites.degree * field.coupling.max(initial=0))
+    # +1 or -1 once a site is settled, and 0 until then.
+    signs = labels.view(np.int8) * np.int8(2) - np.int8(1)
+    signs[sites] = 0
+    others, capacity = field.sites.around(sites, field.coupling)
+    pull, capacity = field.association[sites], 2 * capacity
     while len(sites):
-        strength = np.bincount(edges[0], capacity, len(sites)) + np.bincount(edges[1], capacity, len(sites))
-        settled = np.abs(pull) >= strength
+        around = signs.take(others)
+        pull = pull + (capacity * around).sum(0)
+        capacity *= around == 0
+        settled = np.abs(pull) >= capacity.sum(0)
         if settled.mean() < 0.05:
-            labels[sites] = _source_side(pull, edges, capacity)
+            position = np.empty(len(signs), np.int32)
+            position[sites] = np.arange(len(sites))
+            linked = np.flatnonzero(capacity)
+            arcs = np.array([linked % len(sites), position[others.take(linked)]])
+            signs[sites] = _source_side(pull, arcs, capacity.take(linked))
             break
-        labels[sites[settled]] = pull[settled] > 0
-        pull += neighbour_sums(edges, capacity, np.where(pull > 0, 1.0, -1.0) * settled)
-        kept = np.flatnonzero(~(settled[edges[0]] | settled[edges[1]]))
-        free, edges = _renumbered(~settled, edges.take(kept, axis=1))
-        sites, pull, capacity = sites[free], pull[free], capacity[kept]
-    return labels
+        signs[sites] = np.where(pull > 0, np.int8(1), np.int8(-1)) * settled
+        free = np.flatnonzero(~settled)
+        sites, pull, others, capacity = (each.take(free, axis=-1) for each in (sites, pull, others, capacity))
+    return signs > 0
 
 
-def _renumbered(chosen: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chosen sites, and edges among them as positions in that list."""
-    sites = np.flatnonzero(chosen)
-    position = np.empty(len(chosen), np.intp)
-    position[sites] = np.arange(len(sites))
-    return sites, position.take(edges)
-
-
-def _source_side(pull: np.ndarray, edges: np.ndarray, capacity: np.ndarray) -> np.ndarray:
+def _source_side(pull: np.ndarray, arcs: np.ndarray, capacity: np.ndarray) -> np.ndarray:
+    """`arcs` holds each edge in both directions."""
     count = len(pull)
     source, sink, sites = count, count + 1, np.arange(count)
-    tails = np.concatenate([edges[0], edges[1], np.where(pull > 0, source, sites)])
-    heads = np.concatenate([edges[1], edges[0], np.where(pull > 0, sites, sink)])
-    capacities = np.concatenate([capacity, capacity, np.abs(pull)])
+    tails = np.concatenate([arcs[0], np.where(pull > 0, source, sites)])
+    heads = np.concatenate([arcs[1], np.where(pull > 0, sites, sink)])
+    capacities = np.concatenate([capacity, np.abs(pull)], dtype=float)
     whole = np.rint(capacities * (_LARGEST_CAPACITY / capacities.max())).astype(np.int32)
     graph = csr_matrix((whole, (tails.astype(np.int32), heads.astype(np.int32))), (count + 2, count + 2))
     residual = graph - maximum_flow(graph, source, sink).flow

@@ -28,7 +28,7 @@ class Blank:
 
 def solid_cells(pixels: np.ndarray) -> np.ndarray:
     padding = [(0, -length % CELL) for length in pixels.shape]
-    return reduce_cells(np.logical_and, np.pad(pixels, padding, "edge"), CELL)
+    return reduce_cells(np.logical_and, np.pad(pixels, padding, "edge") if np.any(padding) else pixels, CELL)
 
 
 def find_fill(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_CHUNK = 24
+_CHUNK = 16
 _STRIP = 8 * _CHUNK
 
 
@@ -19,28 +19,35 @@ class Axis:
         overlap = (np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach)).clip(0) * (
             edges < available
         )
-        weights = (overlap / overlap.sum(2, keepdims=True)).astype(np.float32)
         #: The samples that are needed.
         self.first, self.last = int(firsts[0]), int(lasts[-1])
-        self.chunks = [
-            (slice(first - self.first, last - self.first), each[:, : last - first])
-            for first, last, each in zip(firsts.tolist(), lasts.tolist(), weights, strict=True)
-        ]
+        #: Those that each chunk takes, counted from `first`, and their weights: (chunks, samples, pixels).
+        self.samples = np.minimum(edges[:, 0], self.last - 1) - self.first
+        self.weights = np.ascontiguousarray((overlap / overlap.sum(2, keepdims=True)).swapaxes(1, 2), np.float32)
+        self.unchanged = ratio == 1 and end <= available
+
+    def transposing(self, lines: np.ndarray, chunks: slice, out: np.ndarray) -> None:
+        """Resample down the rows of `lines`, into the rows of `out`, which gets one for each of its columns."""
+        taken = lines.take(self.samples[chunks], axis=0, mode="clip").astype(np.float32, copy=False)
+        np.matmul(
+            taken.swapaxes(1, 2),
+            self.weights[chunks],
+            out=out.reshape(len(out), -1, _CHUNK).swapaxes(0, 1)[: len(taken)],
+        )
 
 
 def resample(planes: np.ndarray, down: Axis, across: Axis, out: np.ndarray) -> None:
     """Fill `out`, bytes shaped (rows, columns, bands), from bytes shaped (bands, rows, columns)."""
-    tall = np.empty((_STRIP // _CHUNK, _CHUNK, planes.shape[2]), np.float32)
-    both = np.empty((_STRIP, len(across.chunks), _CHUNK), np.float32)
-    sideways = [(samples, weights.T.copy()) for samples, weights in across.chunks]
-    for top in range(0, len(out), _STRIP):
-        strip = out[top : top + _STRIP]
-        rows, result = tall.reshape(_STRIP, -1)[: len(strip)], both[: len(strip)]
-        for band, plane in enumerate(planes):
-            for (samples, weights), part in zip(down.chunks[top // _CHUNK :], tall, strict=False):
-                np.matmul(weights, plane[samples].astype(np.float32), out=part)
-            for number, (samples, weights) in enumerate(sideways):
-                np.matmul(rows[:, samples], weights, out=result[:, number])
+    turned = np.zeros((planes.shape[2], _STRIP), np.float32)
+    result = np.empty((_STRIP, len(across.samples) * _CHUNK), np.float32)
+    for band, plane in enumerate(planes):
+        if down.unchanged and across.unchanged:
+            out[..., band] = plane
+            continue
+        plane = np.ascontiguousarray(plane)
+        for top in range(0, len(out), _STRIP):
+            down.transposing(plane, slice(top // _CHUNK, (top + _STRIP) // _CHUNK), turned)
+            across.transposing(turned, slice(None), result)
             # Just under a half, so that rounding errors cannot tip the frequent exact halves either way.
             result += 0.4995
-            strip[..., band] = result.reshape(len(strip), -1)[:, : out.shape[1]]
+            out[top : top + _STRIP, :, band] = result[: len(out) - top, : out.shape[1]]

@@ -16,7 +16,7 @@ from rasterio.vrt import WarpedVRT
 
 from ..errors import DrfError
 from ..files import check_raw_raster, with_nested
-from ..imagery.source import STRICT_READING, Band, Facts, role_named
+from ..imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
 from ..imagery.windows import Window
 from ..rasters import CREATION_OPTIONS, RasterPlan
 from .crs import parse_crs
@@ -25,7 +25,7 @@ from .crs import parse_crs
 @contextmanager
 def small_cache() -> Iterator[None]:
     """GDAL would otherwise let its cache grow to a twentieth of the machine's memory."""
-    with rasterio.Env(GDAL_CACHEMAX=32_000_000):
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         yield
 
 

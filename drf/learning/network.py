@@ -14,6 +14,7 @@ from ..network.losses import site_loss, touch_loss
 from ..network.optimiser import Adam
 from ..network.passes import backward, forward
 from ..network.targets import site_means, targets
+from ..network.tiles import Tiles
 from ..parallel import Workers
 from ..progress import Progress
 from .examples import LABEL_SITE, Example, Trained
@@ -68,16 +69,17 @@ def fine_tune(
     progress: Progress,
 ) -> Trained:
     """`buildings` says whether the starting model's view of unlabelled ground is worth keeping."""
+    start = replace(start, shortcuts=None)  # they would skip whatever the new labels teach
     learning, held = hold_out(examples)
     mosaics, adam, coarse = Mosaics(learning), Adam(start.weights), examples[0].coarse
     gradient_for = _gradient_for_sites if coarse else partial(_gradient_for_outlines, buildings=buildings)
 
     def gradients(step: int, shard: int) -> list[np.ndarray]:
-        mosaic, tape = mosaics.draw(np.random.default_rng([seed, step, shard])), list[np.ndarray]()
+        mosaic, tape = mosaics.draw(np.random.default_rng([seed, step, shard])), list[Tiles]()
         logits = forward(start.layers, adam.weights, mosaic.pixels, tape)
-        return backward(start.layers, adam.weights, tape, gradient_for(start, mosaic, logits))
+        return backward(start.layers, adam.weights, mosaic.pixels, tape, gradient_for(start, mosaic, logits))
 
-    with workers.executor() as (executor, _):
+    with workers.threads() as (executor, _):
         before = scores(start, held)[0]
         curve = [(0.0, before.iou)]
         for step in range(1, steps + 1):

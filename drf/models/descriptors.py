@@ -12,6 +12,7 @@ from ..errors import DrfError
 from ..field.field import Field
 from ..field.potentials import Basis
 from ..imagery.ortho import Picture
+from ..imagery.windows import Window
 from ..sites.graph import Sites
 from ..sites.supports import Support
 from .model import Card, Layout
@@ -54,11 +55,11 @@ class DescriptorModel:
     def layout(self) -> Layout:
         return self.describer.layout
 
-    def field(self, picture: Picture) -> Field:
+    def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
         sites, columns, seen = self.describer.describe(picture)
         scaled, components = self.basis.reduce(descriptors.stacked(columns))
         coupling = (self.basis.of_edges(components, sites.edges) @ self.interaction).clip(0) * seen[sites.edges].all(0)
-        return Field(sites, self.basis.association(scaled, components, self.association), coupling)
+        return Field(sites, self.basis.association(scaled, components, self.association), coupling).shifted(shift)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         describer, basis = self.describer, self.basis

@@ -8,6 +8,7 @@ import numpy as np
 from ..field.field import Field
 from ..imagery.ortho import Picture
 from ..imagery.radiometry import RGB
+from ..imagery.windows import Window
 from ..outlines.proposals import FEATURES
 
 
@@ -58,7 +59,8 @@ class Model(Protocol):
     @property
     def layout(self) -> Layout: ...
 
-    def field(self, picture: Picture) -> Field: ...
+    def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
+        """With `shift` added to the association. Away from `core`, in the picture's pixels, it may be left empty."""
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Settings that JSON can hold, and named arrays. The kind's `from_parts` is the inverse."""

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 #: What the last layer gives per site: association, and log-odds of an outline to the east and south.
 OUTPUTS = 3
 #: The side of a site, and of the coarsest layer's cell, in pixels.
 SITE, STRIDE = 2, 32
+#: The side of the patches of ground that can be skipped, in pixels.
+PATCH = 16
+#: Ground farther than this many pixels from a site has next to no say in it.
+CONTEXT = 64
 
 
 @dataclass(frozen=True)
@@ -56,17 +61,22 @@ def kernel_shapes(layers: Sequence[Layer], bands: int = 3) -> list[tuple[int, in
     ]
 
 
-def check(layers: Sequence[Layer]) -> None:
-    """Raise ValueError unless the layers fit together and end in the outputs per site."""
+def strides(layers: Sequence[Layer]) -> list[int]:
+    """The side of each layer's cells, in pixels."""
+    return list(accumulate(layers, lambda stride, layer: stride * layer.fold // layer.unfold, initial=1))[1:]
+
+
+def check(layers: Sequence[Layer], ending: tuple[int, int] = (SITE, OUTPUTS)) -> None:
+    """Raise ValueError unless the layers fit together and end in so many outputs per cell of such a side."""
     shapes: list[tuple[float, int]] = []
     stride = 1.0
     for layer in layers:
         stride *= layer.fold / layer.unfold
         whole = all(type(each) is int and each > 0 for each in (layer.width, layer.size, layer.fold, layer.unfold))
-        known = layer.size == 1 or (layer.size == 3 and layer.fold == layer.unfold == 1 and bool(shapes))
+        kinds = ((3, 1, 1), (1, 1, 1), (1, 2, 1), (1, 1, 2)) if shapes else ((1, 4, 1), (1, 8, 1))
         joins = layer.skip is None or (layer.skip >= 0 and shapes[layer.skip] == (stride, layer.width))
-        if not (whole and known and joins and stride in (2, 4, 8, 16, 32) and STRIDE % (stride * layer.unfold) == 0):
+        if not (whole and (layer.size, layer.fold, layer.unfold) in kinds and joins and SITE <= stride <= STRIDE):
             raise ValueError("its layers do not fit together")
         shapes.append((stride, layer.width))
-    if shapes[-1] != (SITE, OUTPUTS):
+    if shapes[-1] != ending or layers[-1].skip is not None:
         raise ValueError("its last layer gives no field")

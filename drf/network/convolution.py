@@ -1,15 +1,17 @@
-"""Convolutions on NumPy's matrix product, channels last, in strips that stay in the processor's cache.
+"""Convolutions on NumPy's matrix product, in batches of tiles that stay in the processor's cache.
 
-3 × 3 kernels use Winograd's F(4 × 4, 3 × 3) (Lavin and Gray, "Fast Algorithms for Convolutional Neural
-Networks", 2016), which needs a quarter of the multiplications.
+Each fills the tiles of `out`, and yields those of a batch when they are done. 3 × 3 kernels use Winograd's
+F(4 × 4, 3 × 3) (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016), which needs a quarter
+of the multiplications.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-_STRIP_VALUES = 72_000
+from .tiles import TILE, Tiles
+
+_BATCH_VALUES = 250_000
 
 # The transforms for the interpolation points 0, 1, -1, 2, -2 and infinity.
 _OF_INPUT = np.array(
@@ -20,112 +22,103 @@ _OF_INPUT = np.array(
         [0, -2, -1, 2, 1, 0],
         [0, 2, -1, -2, 1, 0],
         [0, 4, 0, -5, 0, 1],
-    ]
+    ],
+    np.float32,
 )
+_OF_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32)
 _OF_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_OF_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
-_OF_KERNEL_2D = np.einsum("ia,jb->jiab", _OF_KERNEL, _OF_KERNEL).reshape(36, 9)
+_OF_KERNEL_2D = np.kron(_OF_KERNEL, _OF_KERNEL)
 
 
-def _as_runs(values: np.ndarray) -> np.ndarray:
-    """The last axis as one opaque item, which NumPy copies several times faster than a short loop."""
-    return values.view(f"V{values.shape[-1] * values.itemsize}")[..., 0]
+def _batches(tiles: Tiles, size: int) -> list[slice]:
+    count = len(tiles.places[0])
+    return [slice(start, min(start + size, count)) for start in range(0, count, max(1, size))]
 
 
-def _cells(x: np.ndarray, by: int) -> np.ndarray:
-    return _as_runs(x.reshape(x.shape[0] // by, by, x.shape[1] // by, -1)).swapaxes(1, 2)
+def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, np.ndarray]]:
+    """Batches of `out`'s tiles, with the `by` × `by` cells of `x` under each cell: (4, 4, tiles, by² · channels).
+
+    `x` may be the picture itself, as bytes shaped (rows, columns, bands).
+    """
+    if isinstance(x, Tiles):
+        cells = x.values.reshape(-1, x.values.shape[3])
+        addresses = x.addresses(out.places, TILE * by, range(TILE * by)).reshape(TILE, by, TILE, by, -1)
+        for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * by * cells.shape[1])):
+            inputs = x.take(addresses[..., batch].transpose(0, 2, 4, 1, 3))
+            yield batch, inputs.reshape(*inputs.shape[:3], -1)
+        return
+    across = x.shape[1] // by
+    runs = np.ascontiguousarray(x).reshape(-1, by * x.shape[2])
+    corners = (out.places[0] * (TILE * by * across) + out.places[1] * TILE)[:, None] + np.arange(by) * across
+    offsets = (np.arange(TILE)[:, None] * (by * across) + np.arange(TILE))[..., None]
+    for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * runs.shape[1])):
+        inputs = runs.take(offsets + corners[batch].ravel(), axis=0, mode="clip")
+        yield batch, inputs.reshape(TILE, TILE, -1, by * runs.shape[1]).astype(out.values.dtype)
 
 
-def fold(x: np.ndarray, by: int) -> np.ndarray:
-    """(rows, columns, channels) as (rows / by, columns / by, by² · channels)."""
-    return x if by == 1 else _cells(np.ascontiguousarray(x), by).copy().view(x.dtype)
+def pointwise(x: Tiles | np.ndarray, kernel: np.ndarray, bias: np.ndarray, fold: int, out: Tiles) -> Iterator[slice]:
+    """By a 1 × 1 kernel, after a fold."""
+    biases, computed = np.empty(0), out.computed
+    for batch, inputs in folded(x, fold, out):
+        biases = biases if len(biases) else np.tile(bias, (inputs.shape[2], 1))
+        result = np.matmul(inputs, kernel[0, 0], out=computed[:, :, batch])
+        result += biases[: inputs.shape[2]]
+        yield batch
 
 
-def unfold(x: np.ndarray, by: int, out: np.ndarray | None = None) -> np.ndarray:
-    """The inverse of `fold`."""
-    if out is None:
-        out = np.empty((x.shape[0] * by, x.shape[1] * by, x.shape[2] // by**2), x.dtype)
-    _cells(out, by)[:] = _as_runs(x.reshape(*x.shape[:2], by, -1))
-    return out
+def unfolding(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iterator[slice]:
+    """By a 1 × 1 kernel, whose outputs are spread over 2 × 2 cells."""
+    width, addresses = out.values.shape[3], x.addresses(out.places, 2, range(2))
+    size = _BATCH_VALUES // (TILE * TILE * width)
+    kernels = np.ascontiguousarray(kernel.reshape(-1, 2, 1, 2, width).transpose(1, 2, 3, 0, 4))
+    biases = bias.reshape(2, 1, 2, 1, width).repeat(size, 3)
+    quarters = out.computed.reshape(2, 2, 2, 2, -1, width)
+    for batch in _batches(out, size):
+        result = np.matmul(x.take(addresses[:, None, :, None, batch]), kernels, out=quarters[..., batch, :])
+        result += biases[..., : result.shape[4], :]
+        yield batch
 
 
-def as_numbers(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Bytes centred and scaled as the network was trained; anything else as it is."""
-    if x.dtype != np.uint8:
-        return x
-    numbers = x.astype(dtype)
-    numbers -= 128
-    numbers *= 1 / 64
-    return numbers
-
-
-def pointwise(
-    x: np.ndarray, kernel: np.ndarray, bias: np.ndarray, folded: int, unfolded: int, out: np.ndarray
-) -> Iterator[slice]:
-    """Fill `out` by a 1 × 1 kernel between a fold and an unfold, yielding the rows of each strip when done."""
-    rows, columns = x.shape[0] // folded, x.shape[1] // folded
-    height = max(1, 2 * _STRIP_VALUES // (columns * max(kernel.shape[2:])))
-    biases = np.tile(bias, columns)
-    for top in range(0, rows, height):
-        strip = as_numbers(fold(x[top * folded : (top + height) * folded], folded), kernel.dtype)
-        done = slice(top * unfolded, (top + height) * unfolded)
-        direct = out[done].reshape(-1, len(bias)) if unfolded == 1 else None
-        product = np.matmul(strip.reshape(-1, strip.shape[2]), kernel[0, 0], out=direct).reshape(len(strip), -1)
-        product += biases
-        if unfolded > 1:
-            unfold(product.reshape(len(strip), columns, -1), unfolded, out[done])
-        yield done
-
-
-def winograd(x: np.ndarray, kernel: np.ndarray, bias: np.ndarray, out: np.ndarray) -> Iterator[slice]:
-    """Fill `out` by a 3 × 3 kernel, with zeros beyond the edge, yielding the rows of each strip when done."""
-    rows, columns, before = x.shape
-    after, dtype = len(bias), kernel.dtype
-    of_input, of_output = _OF_INPUT.astype(dtype), _OF_OUTPUT.astype(dtype)
-    spectrum = (_OF_KERNEL_2D.astype(dtype) @ kernel.reshape(9, -1)).reshape(36, before, after)
-    across = -(-columns // 4)
+def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+    """Batches of `out`'s tiles, with the transform of their input, a spare buffer, and the buffer that it lies in."""
+    before, widest = x.values.shape[3], max(x.values.shape[3], out.values.shape[3])
+    addresses = x.addresses(out.places, TILE, range(-1, TILE + 1))
     # Wide layers take enough tiles at once to pay for reading their kernels.
-    down = min(max(1, _STRIP_VALUES // (16 * across * before), before // across), -(-rows // 4))
-    padded = np.zeros((4 * down + 2, 4 * across + 2, before), dtype)
-    row_stride, cell_stride, item = padded.strides
-    tile_rows = as_strided(padded, (down, 6, padded[0].size), (4 * row_stride, row_stride, item))
-    half = np.empty(tile_rows.shape, dtype)
-    strides = (cell_stride, row_stride, 6 * row_stride, 4 * cell_stride, item)
-    tiles = _as_runs(as_strided(half, (6, 6, down, across, before), strides))
-    # Two buffers take turns as the input and output of each step, which keeps the strip within the cache.
-    ping, pong = np.empty((2, 36 * down * across * max(before, after)), dtype)
-    size_in, size_out = down * across * before, down * across * after
-    gathered, transformed = ping[: 36 * size_in].reshape(6, -1), pong[: 36 * size_in].reshape(6, -1)
-    gathered_tiles = _as_runs(gathered.reshape(6, 6, down, across, before))
-    product = ping[: 36 * size_out].reshape(36, -1, after)
-    narrowed, result = pong[: 24 * size_out].reshape(4, -1), ping[: 16 * size_out].reshape(4, 4, -1)
-    result_cells = _as_runs(result.reshape(4, 4, down, across, after)).transpose(2, 1, 3, 0)
-    for top in range(0, rows, 4 * down):
-        source = x[max(0, top - 1) : top + 4 * down + 1]
-        first = int(top == 0)
-        padded[first : first + len(source), 1 : columns + 1] = source
-        padded[first + len(source) :] = 0
-        np.matmul(of_input, tile_rows, out=half)
-        gathered_tiles[:] = tiles
-        np.matmul(of_input, gathered, out=transformed)
-        np.matmul(transformed.reshape(36, -1, before), spectrum, out=product)
+    size = max(_BATCH_VALUES // (36 * widest), widest)
+    ping, pong = np.empty((2, 36 * size * widest), x.values.dtype)
+    for batch in _batches(out, size):
+        used = 36 * (batch.stop - batch.start) * before
+        x.take(addresses[:, :, batch], ping[:used].reshape(6, 6, -1, before))
+        np.matmul(_OF_INPUT, ping[:used].reshape(6, -1), out=pong[:used].reshape(6, -1))
+        np.matmul(_OF_INPUT, pong[:used].reshape(6, 6, -1), out=ping[:used].reshape(6, 6, -1))
+        yield batch, ping[:used].reshape(36, -1, before), pong, ping
+
+
+def transformed(weight: np.ndarray) -> np.ndarray:
+    """A 3 × 3 kernel as the 6 × 6 that `winograd` multiplies by. Any other array stays as it is."""
+    if weight.shape[:2] != (3, 3):
+        return weight
+    return (_OF_KERNEL_2D.astype(weight.dtype) @ weight.reshape(9, -1)).reshape(6, 6, *weight.shape[2:])
+
+
+def winograd(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iterator[slice]:
+    """By a 3 × 3 kernel, which may be `transformed` already, with zeros beyond the picture's edge."""
+    after, computed = len(bias), out.computed
+    spectrum = transformed(kernel).reshape(36, -1, after)
+    for batch, inputs, spare, spent in _spectra(x, out):
+        used = inputs.shape[1] * after
+        product = np.matmul(inputs, spectrum, out=spare[: 36 * used].reshape(36, -1, after))
         product[7] += bias  # the one term that reaches every output of a tile with weight 1
-        np.matmul(of_output, product.reshape(6, -1), out=narrowed)
-        np.matmul(of_output, narrowed.reshape(4, 6, -1), out=result)
-        done = slice(top, top + 4 * down)
-        if out[done].shape[:2] == (4 * down, 4 * across):
-            _as_runs(out[done]).reshape(result_cells.shape)[:] = result_cells
-        else:
-            _as_runs(out[done])[:] = result_cells.reshape(4 * down, -1)[: rows - top, :columns]
-        yield done
+        narrowed = np.matmul(_OF_OUTPUT, product.reshape(6, -1), out=spent[: 24 * used].reshape(TILE, -1))
+        np.matmul(_OF_OUTPUT, narrowed.reshape(TILE, 6, -1), out=computed[:, :, batch].reshape(TILE, TILE, -1))
+        yield batch
 
 
-def kernel_gradient(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+def winograd_gradient(x: Tiles, gradient: Tiles) -> np.ndarray:
     """The gradient of a 3 × 3 kernel, from its input and the gradient of its output."""
-    # With both padded to one width and flattened, each of the nine taps is a product of two plain slices.
-    width = x.shape[1] + 2
-    inputs = np.pad(x, ((1, 2), (1, 1), (0, 0))).reshape(-1, x.shape[2])
-    outputs = np.pad(gradient, ((0, 0), (0, 2), (0, 0))).reshape(-1, gradient.shape[2])
-    return np.array(
-        [[inputs[row * width + column :][: len(outputs)].T @ outputs for column in range(3)] for row in range(3)]
-    )
+    dtype, before, after = x.values.dtype, x.values.shape[3], gradient.values.shape[3]
+    spectrum, widening = np.zeros((36, before, after), dtype), np.kron(_OF_OUTPUT, _OF_OUTPUT).T
+    for batch, inputs, _, _ in _spectra(x, gradient):
+        widened = widening @ gradient.computed[:, :, batch].reshape(TILE * TILE, -1)
+        spectrum += inputs.swapaxes(1, 2) @ widened.reshape(36, -1, after)
+    return (_OF_KERNEL_2D.T.astype(dtype) @ spectrum.reshape(36, -1)).reshape(3, 3, before, after)

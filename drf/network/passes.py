@@ -1,108 +1,138 @@
 """The network's forward and backward passes. `weights` holds each layer's kernel and bias in turn."""
 
 import math
-import threading
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from .architecture import Layer
-from .convolution import as_numbers, fold, kernel_gradient, pointwise, winograd
+from ..arrays import enlarge, reduce_cells
+from .architecture import PATCH, Layer, strides
+from .arena import Arena
+from .convolution import folded, pointwise, unfolding, winograd, winograd_gradient
+from .tiles import TILE, Tiles, room, tiled
 
-_kept = threading.local()
-
-
-def _output_shape(layer: Layer, shape: tuple[int, ...]) -> tuple[int, int, int]:
-    return shape[0] // layer.fold * layer.unfold, shape[1] // layer.fold * layer.unfold, layer.width
-
-
-def _buffers(layers: Sequence[Layer], pixels: np.ndarray, dtype: np.dtype, reuse: bool) -> list[np.ndarray]:
-    """An output array per layer.
-
-    With `reuse`, the hidden ones share one piece of memory that the thread keeps, each taking the place of
-    those that are no longer needed. Fresh pages for every block would cost a tenth of the time.
-    """
-    shapes = list(accumulate(layers, lambda shape, layer: _output_shape(layer, shape), initial=pixels.shape))[1:]
-    if not reuse:
-        return [np.empty(shape, dtype) for shape in shapes]
-    places: list[tuple[int, int]] = []
-    for number, shape in enumerate(shapes[:-1]):
-        needed = {number - 1, *(later.skip for later in layers[number:])}
-        start, size = 0, math.prod(shape) * dtype.itemsize
-        for first, last in sorted(place for earlier, place in enumerate(places) if earlier in needed):
-            start = last if first < start + size else start
-        places.append((start, start + size))
-    if len(getattr(_kept, "memory", ())) <= (size := max((last for _, last in places), default=0)):
-        _kept.memory = None  # the old piece goes first, so that the two are never held at once
-        _kept.memory = np.empty(size + 1, np.uint8)
-    hidden = [
-        _kept.memory[slice(*place)].view(dtype).reshape(shape) for place, shape in zip(places, shapes, strict=False)
-    ]
-    return [*hidden, np.empty(shapes[-1], dtype)]
+#: The network was trained on (byte - GREY) / CONTRAST.
+_GREY, _CONTRAST = 128, 64
 
 
-def _apply(
+def apply(
     layer: Layer,
-    x: np.ndarray,
+    x: Tiles | np.ndarray,
     kernel: np.ndarray,
     bias: np.ndarray,
-    skip: np.ndarray | None,
-    rectify: bool,
-    out: np.ndarray,
-) -> np.ndarray:
-    zeros = np.zeros_like(out[0])  # NumPy compares with an array faster than with a scalar
-    if layer.size == 3:
-        strips = winograd(x, kernel, bias, out)
+    out: Tiles,
+    skip: Tiles | None = None,
+    rectify: bool = False,
+) -> Tiles:
+    if not isinstance(x, Tiles):
+        batches = pointwise(x, kernel / _CONTRAST, bias - kernel.sum((0, 1, 2)) * (_GREY / _CONTRAST), layer.fold, out)
+    elif layer.size == 3:
+        batches = winograd(x, kernel, bias, out)
+    elif layer.unfold > 1:
+        batches = unfolding(x, kernel, bias, out)
     else:
-        strips = pointwise(x, kernel, bias, layer.fold, layer.unfold, out)
-    for done in strips:
-        strip = out[done]
+        batches = pointwise(x, kernel, bias, layer.fold, out)
+    computed, zeros = out.computed, np.empty(0)
+    for batch in batches:
+        done = computed[:, :, batch]
         if skip is not None:
-            strip += skip[done]
-        if rectify:
-            np.maximum(strip, zeros, out=strip)
+            done += skip.under(out, batch)
+        if rectify:  # NumPy compares with an array faster than with a scalar
+            zeros = zeros if len(zeros) else np.zeros_like(done[0, 0])
+            np.maximum(done, zeros[: done.shape[2]], out=done)
+    out.clear_overhang()
     return out
 
 
+def touched(wanted: np.ndarray, stride: int) -> np.ndarray:
+    """The tiles of a layer with cells of `stride` pixels that touch a wanted patch."""
+    if (by := TILE * stride // PATCH) <= 1:
+        return enlarge(wanted, PATCH // (TILE * stride))
+    padded = np.zeros(np.multiply(tiled(wanted.shape, by), by), bool)
+    padded[: wanted.shape[0], : wanted.shape[1]] = wanted
+    return reduce_cells(np.logical_or, padded, by)
+
+
+def outputs(
+    layers: Sequence[Layer],
+    weights: Sequence[np.ndarray],
+    pixels: np.ndarray,
+    wanted: np.ndarray | None = None,
+    keep: bool = False,
+) -> Iterator[Tiles]:
+    """Each layer's output in turn, for bytes shaped (rows, columns, 3). The last one is not unfolded.
+
+    Only tiles that touch a `wanted` patch are computed, and the caller may clear patches between layers.
+    Without `keep`, an output lasts only as long as later layers need it.
+    """
+    wanted = np.ones(tiled(pixels.shape, PATCH), bool) if wanted is None else wanted
+    layers = [*layers[:-1], replace(layers[-1], width=len(weights[-1]), unfold=1)]
+    shapes = [(pixels.shape[0] // each, pixels.shape[1] // each) for each in strides(layers)]
+    most = sum(room(math.prod(tiled(shape)), layer.width) for layer, shape in zip(layers, shapes, strict=True))
+    dtype, done = weights[0].dtype, list[Tiles]()
+    arena = None if keep else Arena(most, dtype)
+    for number, (layer, shape) in enumerate(zip(layers, shapes, strict=True)):
+        chosen, needed = (
+            touched(wanted, len(pixels) // shape[0]),
+            {number - 1, *(each.skip for each in layers[number:])},
+        )
+        memory = arena.take(room(chosen.sum(), layer.width), needed) if arena else None
+        out = Tiles.blank(shape, layer.width, dtype, chosen, memory)
+        x, skip = done[-1] if done else pixels, None if layer.skip is None else done[layer.skip]
+        done.append(apply(layer, x, weights[2 * number], weights[2 * number + 1], out, skip, number < len(layers) - 1))
+        yield out
+
+
 def forward(
-    layers: Sequence[Layer], weights: Sequence[np.ndarray], pixels: np.ndarray, tape: list[np.ndarray] | None = None
+    layers: Sequence[Layer], weights: Sequence[np.ndarray], pixels: np.ndarray, tape: list[Tiles] | None = None
 ) -> np.ndarray:
-    """The outputs per site for bytes shaped (rows, columns, 3). `tape` collects what `backward` needs."""
-    x, outputs = pixels, _buffers(layers, pixels, weights[0].dtype, reuse=tape is None)
-    for number, (layer, out) in enumerate(zip(layers, outputs, strict=True)):
-        if tape is not None:
-            tape.append(x)
-        skip = None if layer.skip is None else outputs[layer.skip]
-        x = _apply(layer, x, weights[2 * number], weights[2 * number + 1], skip, number < len(layers) - 1, out)
-    return x
+    """The outputs for all of a picture, shaped (rows, columns, outputs). `tape` collects what `backward` needs."""
+    *hidden, last = outputs(layers, weights, pixels, keep=tape is not None)
+    if tape is not None:
+        tape.extend(hidden)
+    return np.moveaxis(last.planes(layers[-1].unfold), 0, 2)
+
+
+def _pointwise_gradient(x: Tiles | np.ndarray, fold: int, other: Tiles) -> np.ndarray:
+    """Σ over the cells of `other` of (the folded cells of `x` under it) ⊗ (its own channels)."""
+    products = (
+        inputs.reshape(-1, inputs.shape[3]).T @ other.computed[:, :, batch].reshape(-1, other.values.shape[3])
+        for batch, inputs in folded(x, fold, other)
+    )
+    return sum(products, np.zeros(1, other.values.dtype))
 
 
 def backward(
-    layers: Sequence[Layer], weights: Sequence[np.ndarray], tape: Sequence[np.ndarray], gradient: np.ndarray
+    layers: Sequence[Layer],
+    weights: Sequence[np.ndarray],
+    pixels: np.ndarray,
+    tape: Sequence[Tiles],
+    of_outputs: np.ndarray,
 ) -> list[np.ndarray]:
     """The gradient of each of `weights`, from that of the outputs."""
-    gradients: list[np.ndarray] = []
-    through_skips: dict[int, np.ndarray] = {}
+    gradient, gradients, through_skips = Tiles.of(of_outputs), list[np.ndarray](), dict[int, Tiles]()
     for number, layer in reversed(list(enumerate(layers))):
-        x, kernel = tape[number], weights[2 * number]
+        kernel = weights[2 * number]
         if layer.skip is not None:
-            through_skips[layer.skip] = gradient + through_skips.get(layer.skip, 0)
-        flat = fold(gradient, layer.unfold).reshape(-1, kernel.shape[3])
-        if layer.size == 3:
-            of_kernel = kernel_gradient(x, gradient)
-        else:
-            inputs = as_numbers(fold(x, layer.fold), kernel.dtype).reshape(len(flat), -1)
-            of_kernel = (inputs.T @ flat)[None, None]
-        gradients[:0] = [of_kernel, np.ones(len(flat), flat.dtype) @ flat]
+            through_skips[layer.skip] = gradient
+        sums = np.ones(gradient.values.shape[2], kernel.dtype) @ gradient.values
+        of_bias = sums.reshape(-1, layer.unfold, TILE // layer.unfold, layer.unfold, layer.width).sum((0, 2)).ravel()
         if not number:
-            break
+            of_kernel = (_pointwise_gradient(pixels, layer.fold, gradient) - _GREY * of_bias) / _CONTRAST
+            return [of_kernel[None, None], of_bias, *gradients]
+        x = tape[number - 1]
+        if layer.size == 3:
+            of_kernel = winograd_gradient(x, gradient)
+        elif layer.unfold > 1:
+            of_kernel = _pointwise_gradient(gradient, layer.unfold, x).T
+        else:
+            of_kernel = _pointwise_gradient(x, layer.fold, gradient)
+        gradients[:0] = [of_kernel.reshape(kernel.shape), of_bias]
         # The way back is the same kind of layer, with its kernel mirrored and its fold and unfold swapped.
         mirrored = np.ascontiguousarray(kernel[::-1, ::-1].swapaxes(2, 3))
-        reverse = Layer(x.shape[2], layer.size, fold=layer.unfold, unfold=layer.fold)
-        no_bias = np.zeros(kernel.shape[2], kernel.dtype)
-        gradient = _apply(
-            reverse, gradient, mirrored, no_bias, through_skips.pop(number - 1, None), False, np.empty_like(x)
-        )
-        gradient *= x > 0
+        reverse = Layer(x.values.shape[3], layer.size, fold=layer.unfold, unfold=layer.fold)
+        no_bias, before = np.zeros(kernel.shape[2], kernel.dtype), Tiles.blank(x.shape, reverse.width, kernel.dtype)
+        gradient = apply(reverse, gradient, mirrored, no_bias, before, through_skips.pop(number - 1, None))
+        np.multiply(gradient.values, x.values > 0, out=gradient.values)
     return gradients

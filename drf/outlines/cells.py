@@ -4,16 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import connected_components
 
 from ..arrays import dilate, first_of_runs, sigmoid
 from ..imagery.windows import Window
+from .adjacency import ROW, components, look_up
 
-#: A cell's key is row · ROW + column.
-ROW = 1 << 32
-#: From a key to that of the neighbour to the east, south, west and north.
-STEPS = np.array([1, ROW, -1, -ROW])
 #: Inside a building; on a wall; no-data near a building.
 CORE, RIM, VOID = 1, 2, 3
 
@@ -81,28 +76,6 @@ def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) ->
     return Cells(
         (row + (outer.top - 1)) * ROW + column + (outer.left - 1), kinds, chances, np.pad(images.shades, 1).take(index)
     )
-
-
-def look_up(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The position of each wanted key, or -1."""
-    position = np.searchsorted(keys, wanted)
-    return np.where(keys.take(position, mode="clip") == wanted, position, -1)
-
-
-def neighbours(keys: np.ndarray) -> np.ndarray:
-    """The position of the cell at each of `STEPS`, or -1: (4, n)."""
-    found = np.full((4, len(keys)), -1)
-    eastward = np.flatnonzero(np.diff(keys) == 1)
-    found[0, eastward], found[2, eastward + 1] = eastward + 1, eastward
-    found[1] = look_up(keys, keys + ROW)
-    southward = np.flatnonzero(found[1] >= 0)
-    found[3, found[1, southward]] = southward
-    return found
-
-
-def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Numbers the connected parts of a graph in the order of their first nodes."""
-    return connected_components(csr_matrix((np.ones(len(first)), (first, second)), (count, count)), directed=False)[1]
 
 
 def groups(cells: Cells, gap: int) -> np.ndarray:

@@ -1,21 +1,23 @@
 """Whole buildings from found cells: separated, traced, drawn in the chosen style, and described."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 import shapely
 
 from ..choices import TOLERANCE_M
 from ..imagery.windows import Window
-from ..polygons import affine, polygon_parts, without
-from .cells import VOID, CellImages, Cells, gather_cells, neighbours
+from ..polygons import affine
+from .adjacency import connected, neighbours
+from .cells import VOID, CellImages, Cells, gather_cells
 from .proposals import FEATURES, merge
-from .regularising import meeting_pairs, regularise, trimmed
-from .separating import connected, separate
+from .regularising import regularise
+from .separating import separate
 from .tracing import trace
 
-#: Regularising moves no two buildings this far towards each other.
-GAP_M = 6.0
+#: Regularising moves no outline this far.
+REACH_M = 6.0
 _SMALLEST_HOLE_M2 = 8.0
 #: Sites any larger show built-up ground, which has no walls to straighten.
 _LARGEST_SITE_WITH_WALLS_M = 2.5
@@ -26,6 +28,12 @@ class Objects:
     polygons: np.ndarray
     #: One row of `FEATURES` per polygon, from which a model scores it as a whole.
     features: np.ndarray
+    #: The no-data that polygons may reach onto.
+    voids: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Objects"]) -> "Objects":
+        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
 
 def _patches(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,11 +59,12 @@ def outline_regions(index: np.ndarray, window: Window, cell: int) -> tuple[np.nd
 def draw(
     cells: Cells, style: str, level: float, cell: int, pixel_metres: float, merging: tuple[float, ...] = ()
 ) -> Objects:
-    """Valid polygons in working pixels, which neither overlap nor reach onto no-data."""
-    metres = cell * pixel_metres
-    void, cells = cells[cells.kinds == VOID], cells[cells.kinds != VOID]
+    """Valid polygons in working pixels, which may still overlap each other and no-data a little."""
+    metres, to_pixels = cell * pixel_metres, np.diag([cell, cell, 1])
+    void = cells[cells.kinds == VOID]
+    voids, cells = affine(_patches(void, void.kinds)[0], to_pixels), cells[cells.kinds != VOID] if len(void) else cells
     if not len(cells):
-        return Objects(np.empty(0, object), np.empty((0, len(FEATURES))))
+        return Objects(np.empty(0, object), np.empty((0, len(FEATURES))), voids)
     near = neighbours(cells.keys)
     numbers, regions = merge(cells, near, separate(cells, near, metres), metres, np.array(merging))
     traced = trace(cells, near, numbers, None if style == "sites" else level, _SMALLEST_HOLE_M2 / metres**2)
@@ -63,6 +72,4 @@ def draw(
         polygons = regularise(traced, TOLERANCE_M / metres)
     else:
         polygons = traced if style == "sites" else shapely.simplify(traced, 0.1)
-    index, other = meeting_pairs(polygons)
-    polygons, owners = polygon_parts(without(trimmed(polygons, index, polygons[other]), _patches(void, void.kinds)[0]))
-    return Objects(affine(polygons, np.diag([cell, cell, 1])), regions.features[owners])
+    return Objects(affine(polygons, to_pixels), regions.features, voids)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import first_of_runs, logit, sigmoid
-from .cells import CORE, Cells, components
+from .adjacency import components, outer_sides
+from .cells import CORE, Cells
 
 FEATURES = (
     *("bias", "log-odds", "rim log-odds", "core share", "brightness deviation"),
@@ -30,7 +31,7 @@ class Regions:
     def of(cls, cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float) -> "Regions":
         count, rim, chance, shade = numbers.max() + 1, cells.kinds != CORE, cells.chances[:, 0], cells.shades / 32
         x, y = ((each - each[0]).astype(float) for each in (cells.columns, cells.rows))
-        facing, cell = (np.append(numbers, -1).take(near) != numbers).nonzero()
+        facing, cell = outer_sides(near, numbers)
         own, beside = numbers[cell], near[facing, cell]
         # Summing along runs first leaves a tenth as many values to scatter.
         runs = np.flatnonzero(first_of_runs(numbers))
@@ -38,9 +39,20 @@ class Regions:
         sums = [np.bincount(numbers[runs], np.add.reduceat(each, runs, dtype=float), count) for each in terms]
         sums += [np.bincount(each, minlength=count).astype(float) for each in (own, own[beside >= 0])]
         once = (beside >= 0) & (facing < 2)
-        low, high = np.sort([own[once], numbers[beside[once]]], axis=0).astype(np.int64)
-        keys, shared = np.unique(low * count + high, return_counts=True)
-        return cls(np.column_stack(sums), np.array(np.divmod(keys, count)), shared, metres)
+        return cls(
+            np.column_stack(sums),
+            *_tallied(np.array([own[once], numbers[beside[once]]]), np.ones(once.sum()), count),
+            metres,
+        )
+
+    def joined(self, numbers: np.ndarray) -> "Regions":
+        """With each region in the new one of that number."""
+        count, pairs = numbers.max() + 1, numbers[self.pairs]
+        inner = pairs[0] == pairs[1]
+        sums = np.zeros((count, self.sums.shape[1]))
+        np.add.at(sums, numbers, self.sums)
+        sums[:, -2:] -= 2 * np.bincount(pairs[0, inner], self.shared[inner], count)[:, None]
+        return Regions(sums, *_tallied(pairs[:, ~inner], self.shared[~inner], count), self.metres)
 
     @property
     def features(self) -> np.ndarray:
@@ -52,6 +64,12 @@ class Regions:
         sums = self.sums[self.pairs].sum(0)
         sums[:, -2:] -= 2 * self.shared[:, None]
         return _features(sums, self.metres)
+
+
+def _tallied(pairs: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs, whichever way round they are given, and the summed weight of each."""
+    keys, index = np.unique(pairs.min(0).astype(np.int64) * count + pairs.max(0), return_inverse=True)
+    return np.array(np.divmod(keys, count)), np.bincount(index, weights)
 
 
 def _features(sums: np.ndarray, metres: float) -> np.ndarray:
@@ -89,6 +107,6 @@ def merge(
         ends, pair = regions.pairs.ravel(), np.tile(np.arange(len(gains)), 2)
         order = np.lexsort((-gains[pair], ends))
         mutual = np.bincount(pair[order][first_of_runs(ends[order])], minlength=len(gains)) == 2
-        numbers = components(len(regions.sums), *regions.pairs[:, mutual & (gains > 0)])[numbers]
-        regions = Regions.of(cells, near, numbers, metres)
+        renumbering = components(len(regions.sums), *regions.pairs[:, mutual & (gains > 0)])
+        numbers, regions = renumbering[numbers], regions.joined(renumbering)
     return numbers, regions

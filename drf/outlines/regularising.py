@@ -112,6 +112,8 @@ def _attempt(polygons: np.ndarray, tolerance: float) -> np.ndarray:
 def _are_round(discs: np.ndarray, areas: np.ndarray, perimeters: np.ndarray, tolerance: float) -> np.ndarray:
     """Tanks and silos: they fill their enclosing circle, of which a square with blunt corners fills 0.8."""
     round_ = (areas > np.pi * (2 * tolerance) ** 2) & (4 * np.pi * areas > 0.85 * perimeters**2)
+    # That circle is slow to find, and never smaller than the bounding box is long.
+    round_ &= areas > 0.86 * np.pi * (np.ptp(shapely.bounds(discs).reshape(-1, 2, 2), axis=1).max(1) / 2) ** 2
     round_[round_] = areas[round_] > 0.86 * np.pi * shapely.minimum_bounding_radius(discs[round_]) ** 2
     return round_
 

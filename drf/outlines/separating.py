@@ -2,22 +2,10 @@
 
 import numpy as np
 
-from ..arrays import first_of_runs
-from .cells import CORE, Cells, components
+from .adjacency import connected
+from .cells import CORE, Cells
 
 _SMALLEST_CORE_M2 = 3.0
-
-
-def connected(near: np.ndarray, member: np.ndarray) -> np.ndarray:
-    """Numbers the 4-connected parts of the member cells; -1 for other cells. `near` is from `neighbours`."""
-    # Runs along rows stand in for their cells, which makes the graph several times smaller.
-    is_member = np.append(member, False)
-    starts = member & ~is_member[near[2]]
-    run = np.cumsum(starts) - 1
-    above = np.flatnonzero(member & is_member[near[1]])
-    upper, lower = run[above], run[near[1, above]]
-    new = first_of_runs(upper) | first_of_runs(lower)
-    return np.where(member, np.append(components(starts.sum(), upper[new], lower[new]), -1)[run], -1)
 
 
 def separate(cells: Cells, near: np.ndarray, metres: float) -> np.ndarray:

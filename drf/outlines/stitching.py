@@ -1,37 +1,65 @@
 """Joining what crosses block borders. Cells are joined, not polygons, so no seam can show."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..imagery.windows import Window
-from .cells import Cells, groups
+from .cells import VOID, Cells, groups
+
+#: In cells. Only cells that touch must be drawn together, but they are grouped faster on a lattice this coarse.
+_LINK = 2
+#: Whole groups are passed on in batches of about this many cells.
+_BATCH = 60_000
 
 
-def _split(cells: Cells, unfinished: np.ndarray, gap: int) -> tuple[Cells, Cells]:
-    group = groups(cells, gap)
-    waiting = np.isin(group, np.unique(group[unfinished]))
+def _in_group_of(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return (np.bincount(group[chosen], minlength=group.max(initial=0) + 1) > 0)[group]
+
+
+def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
+    """The groups that the block holds whole, and those that may go on in another block.
+
+    No-data never waits, since its patches may be cut anywhere.
+    """
+    top, left, bottom, right = block.grown(-1)
+    rows, columns, found = cells.rows, cells.columns, cells.kinds != VOID
+    on_border = (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right)
+    waiting = found & _in_group_of(on_border & found, groups(cells, _LINK))
     return cells[~waiting], cells[waiting]
 
 
-def split_at_border(cells: Cells, block: Window, gap: int) -> tuple[Cells, Cells]:
-    """The groups that the block holds whole, and those that may go on in another block."""
-    top, left, bottom, right = block.grown(-2 * gap)
-    rows, columns = cells.rows, cells.columns
-    return _split(cells, (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right), gap)
-
-
 class Stitcher:
-    """Holds the groups on block borders until the last row of blocks that they reach has come in."""
+    """Holds the groups on block borders until the last block that they reach has come in.
 
-    def __init__(self, gap: int) -> None:
-        self._gap = gap
-        self._waiting: list[Cells] = []
+    Blocks come row by row, from the left. Each meets only the few held parts that begin to the left of its end.
+    """
 
-    def add(self, cells: Cells) -> None:
-        self._waiting.append(cells)
+    def __init__(self) -> None:
+        #: Parts that wait for a block of this row, with their first column, and parts that wait for the next row.
+        self._beside: list[tuple[int, Cells]] = []
+        self._above: list[Cells] = []
+        self._whole: list[Cells] = []
 
-    def release(self, next_row: float) -> Cells:
-        """The groups that are whole, given that no cell above `next_row` is still to come."""
-        cells = Cells.joined(self._waiting)
-        whole, waiting = _split(cells, cells.rows >= next_row - 2 * self._gap, self._gap)
-        self._waiting = [waiting]
-        return whole
+    def add(self, cells: Cells, next_column: float, next_row: float) -> Iterator[Cells]:
+        """Take a block's border groups, and perhaps give a batch of whole ones.
+
+        The next block of the row starts at `next_column`, which is infinite after the last one.
+        """
+        cells = Cells.joined([cells, *(part for first, part in self._beside if first < next_column)])
+        self._beside = [(first, part) for first, part in self._beside if first >= next_column]
+        group = groups(cells, _LINK)
+        beside = _in_group_of(cells.columns >= next_column - 1, group)
+        above = ~beside & _in_group_of(cells.rows >= next_row - 1, group)
+        self._beside += [(0, cells[beside])]
+        self._above += [cells[above]] if above.any() else []
+        self._whole.append(cells[~beside & ~above])
+        if row_ends := next_column == np.inf:
+            self._beside, self._above = [(part.columns.min(), part) for part in self._above], []
+        if row_ends or sum(map(len, self._whole)) >= _BATCH:
+            yield Cells.joined(self._whole)
+            self._whole = []
+
+    def first_row(self, next_row: float) -> float:
+        """Of all that is still to come, after a row of blocks."""
+        return min([next_row, *(part.rows[0] for _, part in self._beside)])

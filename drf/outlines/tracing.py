@@ -6,7 +6,8 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import breadth_first_order
 
 from ..arrays import first_of_runs
-from .cells import STEPS, Cells, components, look_up
+from .adjacency import STEPS, components, look_up, outer_sides
+from .cells import Cells
 
 _OUTWARD = np.array([1, 1j, -1, -1j])
 
@@ -14,8 +15,7 @@ _OUTWARD = np.array([1, 1j, -1, -1j])
 def _sides(cells: Cells, near: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cell side on an outline: its direction, its cell, and the next side going clockwise."""
     number_at = np.append(numbers, -1)
-    on_outline = number_at.take(near) != numbers
-    facing, cell = np.nonzero(on_outline)
+    facing, cell = outer_sides(near, numbers)
     position = np.empty(near.shape, np.int32)
     position[facing, cell] = np.arange(len(cell))
     onward, own = (facing + 1) & 3, numbers[cell]

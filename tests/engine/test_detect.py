@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
 
 from drf import api
 from drf.detect import Detection, Settings
@@ -76,7 +79,7 @@ class Brightness:
     def __init__(self, block):
         self.layout = Layout(cell=1, unit=32, margin=32, block=block)
 
-    def field(self, picture):
+    def field(self, picture, *_):
         sites = lattice(picture.valid.shape, 1)
         return Field(sites, picture.pixels[..., 0].ravel() - np.float32(150), np.zeros(sites.edges.shape[1]))
 
@@ -94,6 +97,27 @@ def test_buildings_across_block_corners_are_one_polygon_each(outline, town, tmp_
     expected = np.array([60 * 60, 56 * 68, 200 * 200 - 40 * 40, 800 * 1000 - 600 * 800 - 2000]) / 16
     assert np.sort(shapely.area(small.geometries)) == pytest.approx(expected, rel=0.01)
     assert iou(small.geometries, whole.geometries) > 1 - 1e-9
+
+
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 10**6), st.sampled_from([3, 8, 25]), st.booleans())
+def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp_path, monkeypatch, seed, grain, area):
+    monkeypatch.setattr("drf.outlines.stitching._BATCH", 5000)
+    monkeypatch.setattr("drf.imagery.ortho._SMALL_BLOCK", 1024)
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal((2, 800, 800)), (0, grain, grain))
+    bright, void = noise / noise.std()
+    pixels = np.tile(np.where(void > 1.8, 77, np.where(bright > 0.5, 200, 60)).astype(np.uint8), (3, 1, 1))
+    source = api.open_raster(forms.plain(town, tmp_path, pixels, nodata=77))
+    ring = town_box(0, 0, 200, 200).centroid.buffer(90).exterior.buffer(25)
+    areas = [Shapes(np.array([ring]), None)] if area else []
+    small, whole = (
+        Table.joined(Detection(source, Brightness(side), Settings(min_area=0.5), areas).run()).geometries
+        for side in (256, 1024)
+    )
+    assert overlap(small) < 1e-6
+    if not area:  # beyond an area's edge, blocks of other sizes see more or less of a building
+        assert np.sort(shapely.area(small)) == pytest.approx(np.sort(shapely.area(whole)), abs=1e-4)
+    assert iou(small, whole) > (0.97 if area else 1 - 1e-6)
 
 
 def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):

@@ -6,11 +6,11 @@ from scipy.signal import correlate
 
 from drf.field.learning import loss_and_gradient, newton
 from drf.field.potentials import Basis
-from drf.network.architecture import LAYERS, check, kernel_shapes
-from drf.network.convolution import fold, unfold, winograd
+from drf.network.architecture import LAYERS, Layer, check, kernel_shapes
 from drf.network.losses import site_loss, touch_loss
-from drf.network.passes import backward, forward
+from drf.network.passes import apply, backward, forward
 from drf.network.targets import targets
+from drf.network.tiles import Tiles
 from drf.progress import SILENT
 
 
@@ -24,16 +24,17 @@ def assert_gradient(loss, values, gradient, rng):
 def test_winograd_is_a_convolution(rows, columns, before, after):
     rng = np.random.default_rng(rows)
     x, kernel, bias = rng.random((rows, columns, before)), rng.random((3, 3, before, after)), rng.random(after)
-    out = np.empty((rows, columns, after))
-    list(winograd(x, kernel, bias, out))
+    out = np.dstack(apply(Layer(after), Tiles.of(x), kernel, bias, Tiles.blank(x.shape[:2], after, x.dtype)).planes())
     padded = np.pad(x, ((1, 1), (1, 1), (0, 0)))
     assert np.allclose(out, np.dstack([correlate(padded, kernel[..., k], "valid") for k in range(after)]) + bias)
 
 
 def test_folding_moves_cells_into_channels_and_back():
-    x = np.arange(8).reshape(2, 4, 1)
-    assert fold(x, 2).tolist() == [[[0, 1, 4, 5], [2, 3, 6, 7]]]
-    assert (unfold(fold(x, 2), 2) == x).all()
+    x, same = np.arange(8.0).reshape(2, 4, 1), (np.eye(4)[None, None], np.zeros(4))
+    folded = apply(Layer(4, size=1, fold=2), Tiles.of(x), *same, Tiles.blank((1, 2), 4, x.dtype))
+    assert np.dstack(folded.planes()).tolist() == [[[0, 1, 4, 5], [2, 3, 6, 7]]]
+    unfolded = apply(Layer(1, size=1, unfold=2), folded, *same, Tiles.blank((2, 4), 1, x.dtype))
+    assert unfolded.planes().tolist() == folded.planes(2).tolist() == [x[..., 0].tolist()]
 
 
 def test_every_weight_of_the_network_has_the_right_gradient():
@@ -44,7 +45,7 @@ def test_every_weight_of_the_network_has_the_right_gradient():
     pixels, tape = rng.integers(0, 256, (64, 32, 3), np.uint8), []
     outputs = forward(LAYERS, weights, pixels, tape)
     wanted, counted = rng.random((2, *outputs.shape))
-    gradients = backward(LAYERS, weights, tape, site_loss(outputs, wanted, counted)[1])
+    gradients = backward(LAYERS, weights, pixels, tape, site_loss(outputs, wanted, counted)[1])
     for number, gradient in enumerate(gradients):
 
         def loss(changed, number=number):

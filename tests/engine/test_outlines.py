@@ -11,6 +11,7 @@ from drf.imagery.windows import Window
 from drf.outlines.cells import CellImages, gather_cells
 from drf.outlines.objects import draw, outline_regions
 from drf.outlines.regularising import regularise
+from drf.outlines.trimming import Trimmer
 from drf.polygons import affine, as_array, burn
 from tests.helpers import iou, overlap
 
@@ -21,7 +22,9 @@ def drawn(log_odds, style, walls=None):
     window, found = Window(0, 0, *log_odds.shape), log_odds > 0
     images = CellImages(found, found & False if walls is None else walls, log_odds.astype("f4"), found * np.uint8(99))
     cells = gather_cells(images, window, window, 4)
-    return draw(cells, style, 0.5, 1, 1.0).polygons
+    trimmer = Trimmer()
+    trimmer.add(draw(cells, style, 0.5, 1, 1.0))
+    return trimmer.release(np.inf)[0]
 
 
 def blurred(shape, side=80):
