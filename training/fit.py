@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.unet import UNet
+from drf.arrays import logit
+from drf.network.architecture import LAYERS, PATCH, SITE
 from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
 from .scenes import WORK
-from .torch_network import Network
+from .torch_network import SCOUT, Network
 
 
 class Muon(torch.optim.Optimizer):
@@ -54,10 +56,19 @@ def loss(logits: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
 
 
 def build(kind: str, weights: str | None = None) -> nn.Module:
-    model = (UNet() if kind == "unet" else Network()).to(memory_format=torch.channels_last)
+    model = (UNet() if kind == "unet" else Network(SCOUT if kind == "scout" else LAYERS)).to(
+        memory_format=torch.channels_last
+    )
     if weights:
         model.load_state_dict(torch.load(WORK / f"{weights}.pt"))
     return model
+
+
+@torch.no_grad()
+def scouted(scout: nn.Module, x: Tensor, rng: np.random.Generator) -> Tensor:
+    """1 on the patches that the scout keeps, at a level that varies. A third of the crops are kept whole."""
+    levels = np.where(rng.random(len(x)) < 1 / 3, -np.inf, logit(rng.uniform(0.05, 0.3, len(x))))
+    return torch.max_pool2d((scout(x) > torch.from_numpy(levels)[:, None, None, None]).float(), 3, 1, 1)
 
 
 def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
@@ -68,6 +79,16 @@ def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
     return [Muon(kernels, 0.01, 0.03), torch.optim.AdamW(rest, 2e-3, weight_decay=0.01, fused=True)]
 
 
+def step(optimisers: list[torch.optim.Optimizer], rate: float, number: int, done: float) -> None:
+    """Step number `number`, with a learning rate that warms up, holds, and falls as `done` nears 1."""
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = (
+            optimiser.defaults["lr"] * rate * min(number / 100, 1, max(0.01, (1 - done) / 0.7))
+        )
+        optimiser.step()
+        optimiser.zero_grad()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["network", "unet"])
@@ -76,6 +97,7 @@ def main() -> None:
     parser.add_argument("--start", help="the checkpoint to go on from")
     parser.add_argument("--taught", action="store_true", help="mix in the teacher's labels")
     parser.add_argument("--mild", action="store_true", help="augment about half as often, to finish on real pictures")
+    parser.add_argument("--scouted", action="store_true", help="learn to do without the ground that the scout skips")
     parser.add_argument("--rate", type=float, default=1.0, help="factor on the learning rates")
     parser.add_argument("--side", type=int, default=192, help="of the crops, in pixels")
     parser.add_argument("--seed", type=int, default=0)
@@ -84,21 +106,21 @@ def main() -> None:
     cv2.setNumThreads(1)
     torch.manual_seed(args.seed)
     model, crops = build(args.kind, args.start), Crops(args.taught, args.seed, args.mild)
-    optimisers = optimisers_for(model)
-    peaks = [each.param_groups[0]["lr"] * args.rate for each in optimisers]
+    optimisers, scout = optimisers_for(model), build("scout", "scout").eval() if args.scouted else None
     begun, done, losses, saved, steps = time.process_time(), 0.0, [], 0.0, 0
     while done < 1:
         done, steps = (time.process_time() - begun) / (60 * args.minutes), steps + 1
         images, wanted, weights = crops.batch(6 if args.kind == "unet" else 12, args.side)
         with torch.autocast("cpu"):
-            logits = model(as_input(images))
+            x = as_input(images)
+            kept = scout and scouted(scout, x, crops.rng)
+            logits = model(x) if kept is None else model(x, kept)
+        if kept is not None:
+            weights *= kept.numpy().transpose(0, 2, 3, 1).repeat(PATCH // SITE, 1).repeat(PATCH // SITE, 2)
         value = loss(logits.permute(0, 2, 3, 1).float(), torch.from_numpy(wanted), torch.from_numpy(weights))
         value.backward()
         losses.append(value.item())
-        for optimiser, peak in zip(optimisers, peaks, strict=True):
-            optimiser.param_groups[0]["lr"] = peak * min(steps / 100, 1, max(0.01, (1 - done) / 0.7))
-            optimiser.step()
-            optimiser.zero_grad()
+        step(optimisers, args.rate, steps, done)
         if done >= 1 or (done - saved) * args.minutes > 1:
             torch.save(model.state_dict(), WORK / f"{args.name}.pt")
             print(f"{done:.0%} step {steps} loss {np.mean(losses):.4f}", flush=True)

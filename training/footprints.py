@@ -1,10 +1,12 @@
 """Turn a checkpoint into the `footprints` preset, fitting the object scores on the validation strips."""
 
 import argparse
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from drf.arrays import logit
 from drf.detect import label_cells
 from drf.field.learning import newton
 from drf.imagery.ortho import Ortho
@@ -13,7 +15,9 @@ from drf.models.file import preset_path, save_model
 from drf.models.model import Card
 from drf.models.network import NetworkModel
 from drf.network.architecture import LAYERS, SITE, STRIDE
-from drf.outlines.cells import VOID, gather_cells, neighbours
+from drf.network.shortcuts import Shortcuts
+from drf.outlines.adjacency import neighbours
+from drf.outlines.cells import VOID, gather_cells
 from drf.outlines.proposals import FEATURES, Regions
 from drf.outlines.separating import separate
 from drf.polygons import affine, burn_in
@@ -21,18 +25,31 @@ from drf.progress import SILENT
 
 from .credits import CREDITS
 from .fit import build
+from .gates import fit_gates
+from .torch_network import SCOUT
 from .validation import JUDGED, strip
 
 # Chosen on the validation strips, by the sum of IoU and per-building F1.
 STRENGTH, WALL, OFFSET, LEAST_CONFIDENCE = 0.25, 0.7, 0.0, 0.4
+# The probability of a building from which a patch is kept: by the scout, and by the gate after each of some layers.
+# They are the highest that cost the validation strips no more than 0.002 IoU together.
+SCOUT_LEVEL, GATE_LEVELS = 0.1, {11: 0.01, 12: 0.015, 14: 0.02}
+
+
+def _rounded(weights: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Half precision loses nothing that shows, and leaves zeros that the file's compression removes."""
+    return [np.ascontiguousarray(each, np.float16).astype(np.float32) for each in weights]
 
 
 def exported(checkpoint: str) -> NetworkModel:
-    # Half precision loses nothing that shows, and leaves zeros that the file's compression removes.
-    weights = [
-        np.ascontiguousarray(each, np.float16).astype(np.float32) for each in build("network", checkpoint).export()
-    ]
-    return NetworkModel(Card(credits=CREDITS), LAYERS, weights, STRENGTH, WALL, OFFSET)
+    network = build("network", checkpoint)
+    *scout, last = _rounded(build("scout", "scout").export())
+    gates = {
+        number: (kernel, bias - np.float32(logit(GATE_LEVELS[number])))
+        for number, (kernel, bias) in fit_gates(network, GATE_LEVELS).items()
+    }
+    shortcuts = Shortcuts(SCOUT, [*scout, last - np.float32(logit(SCOUT_LEVEL))], gates)
+    return NetworkModel(Card(credits=CREDITS), LAYERS, _rounded(network.export()), STRENGTH, WALL, OFFSET, shortcuts)
 
 
 def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
