@@ -12,6 +12,7 @@ from training.scenes import DATA
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
 TOOLS = DATA.parent / "tools"
+PARDUBICE = DATA / "train" / "pardubice" / "ortho.tif"
 KNOWN, NEW = ("inria", "boston"), ("christchurch", "kampala", "rio-grande")
 
 

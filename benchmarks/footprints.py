@@ -61,5 +61,7 @@ def main() -> None:
     ):
         save_model(variant, WORK / "variant.drf")
         scored(title, model=WORK / "variant.drf", outline="smooth")
+    save_model(replace(model, shortcuts=None), WORK / "variant.drf")
+    scored("the default, with no ground skipped", model=WORK / "variant.drf")
     scored("+ regularising (the default)")
     reliability()

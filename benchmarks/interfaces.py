@@ -17,7 +17,7 @@ from drf.io.vectors import read_shapes, write_tables
 from drf.tables import Table
 
 from .common import DATA, WORK, heading, row
-from .timing import DRF, qgis_profile, qgis_seconds, seconds
+from .timing import DRF, qgis_profile, qgis_seconds, run
 
 MANY = 100_000
 OUTPUTS = WORK / "outputs"
@@ -65,7 +65,7 @@ def _qgis() -> Any:
         return None
     application = import_module("qgis.core").QgsApplication([], False)
     application.initQgis()
-    sys.path.append(f"{profile[0]['QGIS_CUSTOM_CONFIG_PATH']}/profiles/default/python/plugins")
+    sys.path.append(f"{profile['QGIS_CUSTOM_CONFIG_PATH']}/profiles/default/python/plugins")
     plugin = import_module("drf_structures").classFactory(None)
     plugin.initProcessing()
     return application, plugin
@@ -83,9 +83,8 @@ def times(name: str, parameters: dict[str, Any]) -> list[str]:
     texts = {key: str(value) for key, value in parameters.items()}
     ways = [
         _qgis() and (lambda: _timed(lambda: import_module("processing").run(f"drf:{name}", texts))),
-        _qgis() and (lambda: qgis_seconds(name, parameters, runs=1)),
-        hasattr(api, name)
-        and (lambda: seconds([*DRF, name, *files, *(f"--{k}={v}" for k, v in options.items())], runs=1)),
+        _qgis() and (lambda: qgis_seconds(name, parameters)),
+        hasattr(api, name) and (lambda: run([*DRF, name, *files, *(f"--{k}={v}" for k, v in options.items())])[0]),
         hasattr(api, name) and (lambda: _timed(lambda: getattr(api, name)(*files, **options))),
     ]
     results = []

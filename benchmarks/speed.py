@@ -1,22 +1,23 @@
-"""The whole job against the U-Net yardstick, and how time and memory scale."""
+"""The whole job against the U-Net yardstick."""
 
 import os
 import subprocess
 import timeit
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import rasterio
 
-from drf.models.file import choose_model
+from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
 from drf.network.passes import forward
 from drf.parallel import one_blas_thread
 
-from .common import DATA, TOOLS, WORK, heading, row
-from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run, seconds
+from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
+from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
-PARDUBICE, KM2 = DATA / "train" / "pardubice" / "ortho.tif", 18.43
+ROUNDS = 5
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)
@@ -28,30 +29,6 @@ plugin = drf_structures.classFactory(None)
 plugin.initProcessing()
 print(time.perf_counter() - start)
 """
-
-
-def repeated(down: int, across: int) -> Path:
-    """A VRT of copies of Pardubice."""
-    with rasterio.open(PARDUBICE) as raster:
-        (rows, columns), crs, transform = raster.shape, raster.crs.to_wkt(), raster.transform.to_gdal()
-    size = f'xSize="{columns}" ySize="{rows}"'
-    bands = "".join(
-        f'<VRTRasterBand dataType="Byte" band="{band}">'
-        + "".join(
-            f"<SimpleSource><SourceFilename>{PARDUBICE}</SourceFilename><SourceBand>{band}</SourceBand>"
-            f'<SrcRect xOff="0" yOff="0" {size}/>'
-            f'<DstRect xOff="{x * columns}" yOff="{y * rows}" {size}/></SimpleSource>'
-            for y, x in np.ndindex(down, across)
-        )
-        + "</VRTRasterBand>"
-        for band in (1, 2, 3)
-    )
-    header = f"<SRS>{crs}</SRS><GeoTransform>{str(transform)[1:-1]}</GeoTransform>"
-    path = WORK / "repeated.vrt"
-    path.write_text(
-        f'<VRTDataset rasterXSize="{across * columns}" rasterYSize="{down * rows}">{header}{bands}</VRTDataset>'
-    )
-    return path
 
 
 def network_gflops(model: NetworkModel) -> str:
@@ -70,40 +47,61 @@ def network_gflops(model: NetworkModel) -> str:
     )
 
 
+def in_turns(jobs: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """The median of each. Taking turns spreads the machine's slow spells over all."""
+    rounds = [[job() for job in jobs.values()] for _ in range(ROUNDS)]
+    return dict(zip(jobs, np.median(rounds, axis=0).tolist(), strict=True))
+
+
+def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
+    def detect(raster: Path, *options: object) -> Callable[[], float]:
+        return lambda: run([*DRF, "detect", raster, OUTPUT, *options], environment)[0]
+
+    scenes = {
+        "Pardubice, a city": (PARDUBICE, 18.43),
+        "Boston, a city at 1.17 m": (DATA / "test/boston/ortho.tif", 15.8),
+        "Châteaugiron, farmland at 0.85 m": (DATA / "train/chateaugiron/ortho.tif", 10.2),
+    }
+    save_model(replace(choose_model(), shortcuts=None), unskipped := WORK / "unskipped.drf")
+    jobs = {title: (detect(raster), km2) for title, (raster, km2) in scenes.items()}
+    jobs["Pardubice with no ground skipped, as with a model of your own"] = (
+        detect(PARDUBICE, "--model", unskipped),
+        18.43,
+    )
+    jobs["Pardubice with `sites`"] = detect(PARDUBICE, "--preset", "sites"), 18.43
+    others = {
+        "yardstick": lambda: float(subprocess.check_output([PYTHON, TOOLS / "unet_speed.py"])),
+        "qgis": lambda: qgis_seconds("detect", {"INPUT": PARDUBICE, "OUTPUT": OUTPUT}, environment),
+        "one worker": detect(PARDUBICE, "--workers", 1),
+        "small": detect(DATA / "formats/naip_4band_claremont_2020_1.tif"),
+    }
+    taken = in_turns({title: job for title, (job, _) in jobs.items()} | others)
+    whole, rows = taken["Pardubice, a city"], {"The yardstick": f"{taken['yardstick']:.2f} MP/s"}
+    for title, (_, km2) in jobs.items():
+        rows[title] = (
+            f"{taken[title]:.2f} s, {km2 / taken[title]:.1f} km²/s, {4 * km2 / taken[title] / taken['yardstick']:.1f}×"
+        )
+    change = run([*DRF, "change", PARDUBICE, PARDUBICE, OUTPUT], environment)[0]
+    return rows | {
+        "`qgis_process` less its own start-up, against the command line": f"{taken['qgis'] / whole:.2f}×",
+        "Two workers against one": f"{taken['one worker'] / whole:.2f}×",
+        "`drf change` on a pair, against one detection": f"{change / whole:.2f}×",
+        "One 256 × 256 raster": f"{taken['small']:.2f} s",
+    }
+
+
 def main() -> None:
-    heading("Speed", ["", "Measured"])
-    yardstick = float(subprocess.check_output([PYTHON, TOOLS / "unet_speed.py"]))
-    row("U-Net forward pass", f"{yardstick:.2f} MP/s")
-
-    def against_yardstick(title: str, taken: float) -> None:
-        row(title, f"{taken:.2f} s, {KM2 / taken:.1f} km²/s, {4 * KM2 / taken / yardstick:.1f}×")
-
-    detect = [*DRF, "detect", PARDUBICE, OUTPUT]
-    against_yardstick("`footprints`, whole job", whole := seconds(detect))
-    against_yardstick("`sites`, whole job", seconds([*detect, "--preset", "sites"]))
-    if "OPENBLAS_CORETYPE" in os.environ:
-        free = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-        against_yardstick("`footprints`, with OpenBLAS free to choose its kernel", seconds(detect, free))
-    row(
-        "`qgis_process`, less its start-up",
-        f"{qgis_seconds('detect', {'INPUT': PARDUBICE, 'OUTPUT': OUTPUT}) / whole:.2f}× the command line",
-    )
-    row("Two workers against one", f"{seconds([*detect, '--workers', 1]) / seconds([*detect, '--workers', 2]):.2f}×")
-    row(
-        "One 256 × 256 raster",
-        f"{seconds([*DRF, 'detect', DATA / 'formats/naip_4band_claremont_2020_1.tif', OUTPUT]):.2f} s",
-    )
-    row(
-        "Change on a pair",
-        f"{seconds([*DRF, 'change', PARDUBICE, PARDUBICE, OUTPUT], runs=1) / whole:.2f}× one detection",
-    )
+    environments = {"OpenBLAS chooses": {name: value for name, value in os.environ.items() if "OPENBLAS_" not in name}}
+    if kernel := os.environ.get("OPENBLAS_CORETYPE"):
+        environments[f"OpenBLAS held to {kernel}"] = dict(os.environ)
+    heading("Whole jobs", ["", *environments])
+    columns = [whole_jobs(each) for each in environments.values()]
+    for title in columns[0]:
+        row(title, *(column[title] for column in columns))
+    heading("Parts", ["", "Measured"])
     if profile := qgis_profile():
-        plugins = Path(profile[0]["QGIS_CUSTOM_CONFIG_PATH"], "profiles/default/python/plugins")
+        plugins = Path(profile["QGIS_CUSTOM_CONFIG_PATH"], "profiles/default/python/plugins")
         taken = subprocess.run(["python", "-c", _START_UP, plugins], capture_output=True, check=False).stdout
         row("Added to QGIS's start-up", f"{float(taken):.3f} s")
     if isinstance(model := choose_model(), NetworkModel):
-        row("The network on one core", network_gflops(model))
-    heading("Scaling, with the probability raster", ["Area", "Megapixels", "Seconds", "Peak MB"])
-    for down, across in ((1, 1), (2, 5), (5, 6)):
-        taken_s, peak = run([*DRF, "detect", repeated(down, across), OUTPUT, "--probability", WORK / "speed.tif"])
-        row(f"{down * across}×", round(83.9 * down * across), f"{taken_s:.1f}", round(peak))
+        row("The network on one core, with nothing skipped", network_gflops(model))

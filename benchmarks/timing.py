@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import statistics
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -36,28 +35,22 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
     return seconds, megabytes
 
 
-def seconds(command: Sequence[object], environment: Mapping[str, str] | None = None, runs: int = 3) -> float:
-    return statistics.median(run(command, environment)[0] for _ in range(runs))
-
-
 @cache
-def qgis_profile() -> tuple[dict[str, str], float] | None:
-    """The environment of a profile with the plugin, and QGIS's own start-up time. None without QGIS."""
-    if not shutil.which("qgis_process"):
-        return None
-    environment = install(Path(tempfile.mkdtemp(dir=WORK)))
-    return environment, seconds(["qgis_process", "help", "drf:detect"], environment)
+def qgis_profile() -> dict[str, str] | None:
+    """The environment of a profile with the plugin. None without QGIS."""
+    return install(Path(tempfile.mkdtemp(dir=WORK))) if shutil.which("qgis_process") else None
 
 
-def qgis_seconds(algorithm: str, parameters: Mapping[str, object], runs: int = 3) -> float:
+def qgis_command(algorithm: str, parameters: Mapping[str, object]) -> list[str]:
+    return ["qgis_process", "run", f"drf:{algorithm}", "--", *(f"{name}={value}" for name, value in parameters.items())]
+
+
+def qgis_seconds(
+    algorithm: str, parameters: Mapping[str, object], environment: Mapping[str, str] = os.environ
+) -> float:
     """Through qgis_process, less QGIS's own start-up."""
     if (profile := qgis_profile()) is None:
         return float("nan")
-    command = [
-        "qgis_process",
-        "run",
-        f"drf:{algorithm}",
-        "--",
-        *(f"{name}={value}" for name, value in parameters.items()),
-    ]
-    return seconds(command, profile[0], runs) - profile[1]
+    environment = {**environment, **{name: value for name, value in profile.items() if name.startswith(("QGIS", "QT"))}}
+    start_up = run(["qgis_process", "help", f"drf:{algorithm}"], environment)[0]
+    return run(qgis_command(algorithm, parameters), environment)[0] - start_up

@@ -17,9 +17,10 @@ from .choices import CELL_SHAPES, CELL_SIZE_M, CHANGES, DESCRIBED_BY_DEFAULT, PR
 from .detect import Detection, Settings
 from .errors import DrfError
 from .ground import Crs, Shapes
+from .io.cache import small_cache
 from .io.crs import parse_crs
 from .io.mosaic import open_raster
-from .io.rasters import FileSource, small_cache, write_raster
+from .io.rasters import FileSource, write_raster
 from .io.vectors import driver_for, read_shapes, read_table, with_attributes, write_tables
 from .labels import choose_labels
 from .models.file import choose_model

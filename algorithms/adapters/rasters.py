@@ -12,6 +12,7 @@ from qgis.core import (
     Qgis,
     QgsCoordinateTransformContext,
     QgsMultiBandColorRenderer,
+    QgsProviderRegistry,
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterLayer,
@@ -21,9 +22,8 @@ from qgis.core import (
 from qgis.PyQt import sip
 
 from ...drf.errors import DrfError
-from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
+from ...drf.imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
-from .cache import passing_through
 from .crs import LayerCrs
 
 Result = TypeVar("Result")
@@ -49,31 +49,44 @@ _ROLES = {
 
 
 class Providers:
-    """Clones of a layer's provider, each used by one thread at a time. Create it on the layer's own thread."""
+    """Copies of a layer's provider, each used by one thread at a time. Create it on the layer's own thread.
+
+    QGIS lets GDAL's block cache grow to a twentieth of all memory, and lowering that limit can damage rasters that
+    are being written. So a copy is closed, which frees its blocks, once it has read more than `CACHE_BYTES`.
+    """
 
     def __init__(self, layer: QgsRasterLayer) -> None:
         self._master = layer.dataProvider().clone()
-        self._idle: list[QgsRasterDataProvider] = []
+        #: With the bytes that each has read.
+        self._idle: list[tuple[QgsRasterDataProvider, int]] = []
         self._lock = threading.Lock()
 
-    def use(self, work: Callable[[QgsRasterDataProvider], Result]) -> Result:
+    def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
+        """`work` reads `size` stored bytes."""
         try:
-            return self._use(work)
-        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
-            return self._use(work)
+            return self._use(work, size)
+        except RuntimeError:  # PyQt can take a new copy for an earlier, deleted one at the same address
+            return self._use(work, size)
 
-    def _use(self, work: Callable[[QgsRasterDataProvider], Result]) -> Result:
+    def _copy(self) -> QgsRasterDataProvider:
+        if self._master.name() != "gdal":
+            return self._master.clone()
+        # A clone would hand its file back to the layer, still open.
+        return QgsProviderRegistry.instance().createProvider("gdal", self._master.dataSourceUri())
+
+    def _use(self, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
         with self._lock:
-            provider = self._idle.pop() if self._idle else None
+            provider, used = self._idle.pop() if self._idle else (None, 0)
             if provider is None or sip.isdeleted(provider):
-                provider = self._master.clone()
+                provider = self._copy()
         # The engine decides what no-data means, and wants the pixels as they are stored.
         provider.enableProviderResampling(False)
         for band in range(1, provider.bandCount() + 1):
             provider.setUserNoDataValue(band, [])
             provider.setUseSourceNoDataValue(band, False)
         result = work(provider)
-        self._idle.append(provider)
+        if used + size <= CACHE_BYTES:
+            self._idle.append((provider, used + size))
         return result
 
 
@@ -169,7 +182,8 @@ class LayerSource:
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        return self._providers.use(lambda provider: self._read(provider, window, step, bands))
+        stored = math.prod(window.shape) * step**2 * sum(each.itemsize for each in self._types)
+        return self._providers.use(lambda provider: self._read(provider, window, step, bands), stored)
 
     def _read(self, provider: QgsRasterDataProvider, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
@@ -178,8 +192,7 @@ class LayerSource:
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        stored = math.prod(window.shape) * step**2 * sum(each.itemsize for each in self._types)
-        with _reading_strictly(), passing_through(stored):
+        with _reading_strictly():
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = QgsRasterBlockFeedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

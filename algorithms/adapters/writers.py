@@ -91,6 +91,8 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
 
     def write(window: Window, values: np.ndarray) -> None:
         checked(lambda: out.WriteRaster(window.left, window.top, *window.shape[::-1], values.astype("f4").tobytes()))
+        for number in range(1, len(plan.bands) + 1):  # or else the tiles would pile up in GDAL's cache
+            checked(out.GetRasterBand(number).FlushCache)
 
     options = [f"{name}={value}" for name, value in CREATION_OPTIONS.items()]
     driver = gdal.GetDriverByName("GTiff")

@@ -11,6 +11,7 @@ import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
+from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
@@ -19,14 +20,8 @@ from ..files import check_raw_raster, with_nested
 from ..imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
 from ..imagery.windows import Window
 from ..rasters import CREATION_OPTIONS, RasterPlan
+from .cache import small_cache, turns
 from .crs import parse_crs
-
-
-@contextmanager
-def small_cache() -> Iterator[None]:
-    """GDAL would otherwise let its cache grow to a twentieth of the machine's memory."""
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        yield
 
 
 def _as_rasterio(window: Window, step: int = 1) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -82,6 +77,7 @@ class FileSource:
 
     def __setstate__(self, state: tuple[str, Facts]) -> None:
         (self._path, self.facts), self._idle, self._lock = state, [], threading.Lock()
+        set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)  # on a Dask worker, which `small_cache` does not reach
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         # A dataset serves one thread at a time, and the warning filter in opening one is not thread-safe.
@@ -90,7 +86,7 @@ class FileSource:
         pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
         stored = [band + 1 for band in bands if band < dataset.count]
         try:
-            with rasterio.Env(**STRICT_READING):
+            with turns.reading(), rasterio.Env(**STRICT_READING):
                 if stored:
                     dataset.read(stored, window=_as_rasterio(window, step), out=pixels[: len(stored)])
                 if len(stored) < len(bands):
@@ -107,13 +103,18 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
     """A function that writes a window of a GeoTIFF. Failures are OSError, as `staged` expects."""
     profile: dict[str, Any] = {"height": plan.shape[0], "width": plan.shape[1], "count": len(plan.bands)}
     profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
+
+    def write(window: Window, values: np.ndarray) -> None:
+        with turns.writing():
+            out.write(values, window=_as_rasterio(window))
+
     with small_cache():
         try:
             with rasterio.open(
                 path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS
             ) as out:
                 out.descriptions = plan.bands
-                yield lambda window, values: out.write(values, window=_as_rasterio(window))
+                yield write
             # GDAL writes the last tiles on closing, where it reports no failure.
             with rasterio.open(path) as written:
                 for band in written.indexes:

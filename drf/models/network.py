@@ -44,8 +44,9 @@ class NetworkModel:
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
         shift += self.offset
         if self.shortcuts:
-            needed = _patches_needed(picture, core)
-            last = self.shortcuts.forward(self.layers, self._prepared, picture.pixels, needed, max(0, shift))
+            # Faint structures, which a low threshold asks for, are the hardest for the shortcuts to see.
+            needed, caution = _patches_needed(picture, core), 2 * max(0, shift)
+            last = self.shortcuts.forward(self.layers, self._prepared, picture.pixels, needed, caution)
         else:
             *_, last = outputs(self.layers, self._prepared, picture.pixels)
         # While the outputs are still tiles, of which there are few: strength · σ(-outline).

@@ -12,9 +12,9 @@ class Arena:
     """Hands out flat arrays, each in the place of those no longer needed. The thread's next arena reuses them all."""
 
     def __init__(self, most: int, dtype: np.dtype) -> None:
-        """Of the room for `most` values, only the part that gets used takes memory."""
+        """Of the room for `most` values, only the part that gets used becomes resident."""
         if len(getattr(_kept, "memory", ())) < (size := most * dtype.itemsize):
-            _kept.memory = None  # the old piece goes first, so that the two are never held at once
+            _kept.memory = ()  # the old piece goes first, so that the two are never held at once
             _kept.memory = np.empty(size, np.uint8)
         self._memory = _kept.memory[:size].view(dtype)
         self._places: list[tuple[int, int]] = []

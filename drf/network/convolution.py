@@ -31,8 +31,8 @@ _OF_KERNEL_2D = np.kron(_OF_KERNEL, _OF_KERNEL)
 
 
 def _batches(tiles: Tiles, size: int) -> list[slice]:
-    count = len(tiles.places[0])
-    return [slice(start, min(start + size, count)) for start in range(0, count, max(1, size))]
+    count, size = len(tiles.places[0]), max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, np.ndarray]]:
@@ -69,7 +69,7 @@ def pointwise(x: Tiles | np.ndarray, kernel: np.ndarray, bias: np.ndarray, fold:
 def unfolding(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iterator[slice]:
     """By a 1 × 1 kernel, whose outputs are spread over 2 × 2 cells."""
     width, addresses = out.values.shape[3], x.addresses(out.places, 2, range(2))
-    size = _BATCH_VALUES // (TILE * TILE * width)
+    size = max(1, _BATCH_VALUES // (TILE * TILE * width))
     kernels = np.ascontiguousarray(kernel.reshape(-1, 2, 1, 2, width).transpose(1, 2, 3, 0, 4))
     biases = bias.reshape(2, 1, 2, 1, width).repeat(size, 3)
     quarters = out.computed.reshape(2, 2, 2, 2, -1, width)

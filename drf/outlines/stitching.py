@@ -11,6 +11,7 @@ from .cells import VOID, Cells, groups
 _LINK = 2
 #: Whole groups are passed on in batches of about this many cells.
 _BATCH = 60_000
+_VAST = 500_000
 
 
 def _in_group_of(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
 class Stitcher:
     """Holds the groups on block borders until the last block that they reach has come in.
 
-    Blocks come row by row, from the left. Each meets only the few held parts that begin to the left of its end.
+    Blocks come row by row, from the left. Each meets the held parts that begin to the left of its end.
     """
 
     def __init__(self) -> None:
@@ -46,7 +47,13 @@ class Stitcher:
 
         The next block of the row starts at `next_column`, which is infinite after the last one.
         """
-        cells = Cells.joined([cells, *(part for first, part in self._beside if first < next_column)])
+        met = [cells, *(part for first, part in self._beside if first < next_column)]
+        row_ends = next_column == np.inf
+        # Regrouping a vast connected region at every block would take quadratic time, so it waits for the row's end.
+        if sum(map(len, met)) > _VAST and not row_ends:
+            self._beside.append((0, cells))
+            return
+        cells = Cells.joined(met)
         self._beside = [(first, part) for first, part in self._beside if first >= next_column]
         group = groups(cells, _LINK)
         beside = _in_group_of(cells.columns >= next_column - 1, group)
@@ -54,7 +61,7 @@ class Stitcher:
         self._beside += [(0, cells[beside])]
         self._above += [cells[above]] if above.any() else []
         self._whole.append(cells[~beside & ~above])
-        if row_ends := next_column == np.inf:
+        if row_ends:
             self._beside, self._above = [(part.columns.min(), part) for part in self._above], []
         if row_ends or sum(map(len, self._whole)) >= _BATCH:
             yield Cells.joined(self._whole)

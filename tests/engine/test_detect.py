@@ -1,5 +1,6 @@
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +16,17 @@ from drf.detect import Detection, Settings
 from drf.errors import DrfError
 from drf.field.field import Field
 from drf.ground import Shapes
+from drf.imagery.windows import Window
+from drf.io.cache import turns
 from drf.io.crs import parse_crs
+from drf.io.rasters import write_raster
 from drf.io.vectors import read_shapes
 from drf.models.file import choose_model
 from drf.models.model import Card, Layout
 from drf.models.network import NetworkModel
 from drf.parallel import Workers
 from drf.progress import Progress
+from drf.rasters import RasterPlan
 from drf.sites.graph import lattice
 from drf.tables import Table
 from tests import forms
@@ -103,6 +108,7 @@ def test_buildings_across_block_corners_are_one_polygon_each(outline, town, tmp_
 @given(st.integers(0, 10**6), st.sampled_from([3, 8, 25]), st.booleans())
 def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp_path, monkeypatch, seed, grain, area):
     monkeypatch.setattr("drf.outlines.stitching._BATCH", 5000)
+    monkeypatch.setattr("drf.outlines.stitching._VAST", 20_000)
     monkeypatch.setattr("drf.imagery.ortho._SMALL_BLOCK", 1024)
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal((2, 800, 800)), (0, grain, grain))
     bright, void = noise / noise.std()
@@ -188,3 +194,14 @@ def test_a_dask_cluster_gives_the_same_polygons_even_if_a_worker_dies(town, smal
         api.detect(raster, tmp_path / "dask.gpkg", scheduler=cluster.scheduler_address, progress=Progress(kill_one))
     assert not victims
     assert shapely.equals_exact(polygons_in(tmp_path / "dask.gpkg"), polygons_in(tmp_path / "threads.gpkg"), 0).all()
+
+
+def test_a_raster_is_not_written_while_a_read_could_push_its_tiles_out_of_the_cache(tmp_path):
+    plan, ones = RasterPlan((4, 4), np.diag([2.0, -2, 1]), None, ("p",)), np.ones((1, 4, 4), np.float32)
+    with write_raster(tmp_path / "p.tif", plan) as write, ThreadPoolExecutor(1) as thread:
+        with turns.reading():
+            writing = thread.submit(write, Window(0, 0, 4, 4), ones)
+            assert wait([writing], timeout=0.2).not_done
+        writing.result(timeout=30)
+    with rasterio.open(tmp_path / "p.tif") as written:
+        assert (written.read() == ones).all()

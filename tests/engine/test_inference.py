@@ -63,11 +63,13 @@ def test_no_single_change_improves_icm(seed):
     assert log_odds(field, labels) >= log_odds(field, logistic(field))
 
 
-@given(seeds)
-def test_a_lattice_is_cut_like_any_other_graph(seed):
-    rng, sites = np.random.default_rng(seed), lattice((7, 9), 1)
-    potentials = rng.normal(0, 4, 63), rng.uniform(0, 0.5, 110)
-    assert (min_cut(Field(sites, *potentials)) == min_cut(Field(any_graph(63, sites.edges), *potentials))).all()
+@given(seeds, st.integers(1, 9), st.integers(1, 9))
+def test_a_lattice_is_cut_and_walled_like_any_other_graph(seed, rows, columns):
+    rng, sites = np.random.default_rng(seed), lattice((rows, columns), 1)
+    potentials = rng.normal(0, 3, sites.count), rng.uniform(0, 0.5, sites.edges.shape[1]), 0.1
+    square, listed = Field(sites, *potentials), Field(any_graph(sites.count, sites.edges), *potentials)
+    assert (min_cut(square) == min_cut(listed)).all()
+    assert (square.on_walls() == listed.on_walls()).all()
 
 
 def test_couplings_fill_a_hole_in_a_roof():

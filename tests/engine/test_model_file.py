@@ -79,3 +79,26 @@ def test_any_header_gives_a_clear_error_or_a_model_that_works(tmp_path, preset, 
     node[key] = data.draw(junk)
     with suppress(DrfError):
         assert works(load_model(packed(tmp_path / "a.drf", files | {"model.json": json.dumps(header)})))
+
+
+def test_a_network_stored_in_format_1_gives_the_field_that_it_gave_when_released(tmp_path):
+    layers = [(2, 1, 4, 1, None), (2, 3, 1, 1, None), (3, 1, 2, 1, None), (2, 1, 1, 2, 1), (3, 1, 1, 2, None)]
+    shapes = [(1, 1, 48, 2), (2,), (3, 3, 2, 2), (2,), (1, 1, 8, 3), (3,), (1, 1, 3, 8), (8,), (1, 1, 2, 12), (12,)]
+    card = {"pixel_size": 0.5, "channels": ["red", "green", "blue"], "confidence": [0, 1] + [0] * 8}
+    described = [dict(zip(("width", "size", "fold", "unfold", "skip"), each, strict=True)) for each in layers]
+    header = {
+        "format": 1,
+        "kind": "network",
+        "card": card | {"least_confidence": 0.0, "merging": [], "credits": "Ours."},
+        "settings": {"layers": described, "strength": 0.25, "wall": 0.55, "offset": 0.5},
+        "arrays": dict(enumerate(shapes)),
+    }
+    arrays = {
+        f"arrays/{n}": np.sin(np.arange(np.prod(shape)) + n, dtype="<f4").tobytes() for n, shape in enumerate(shapes)
+    }
+    model = load_model(packed(tmp_path / "old.drf", {"model.json": json.dumps(header), **arrays}))
+    pixels = (np.arange(32 * 64 * 3) ** 2 % 251).astype(np.uint8).reshape(32, 64, 3)
+    field = model.field(Picture(pixels, np.ones((32, 64), bool)))
+    assert (model.card.credits, model.shortcuts) == ("Ours.", None)
+    assert field.association[::101] == pytest.approx([6.7879, -0.3119, 2.2322, -0.251, 13.4634, -0.8504], abs=1e-3)
+    assert field.coupling[::201] == pytest.approx([0.0067, 0.2353, 0.1582, 0.0558, 0.1943], abs=1e-3)
