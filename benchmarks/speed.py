@@ -17,7 +17,7 @@ from drf.parallel import one_blas_thread
 from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
-ROUNDS = 5
+ROUNDS = 3
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)
@@ -62,10 +62,11 @@ def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
         "Boston, a city at 1.17 m": (DATA / "test/boston/ortho.tif", 15.8),
         "Châteaugiron, farmland at 0.85 m": (DATA / "train/chateaugiron/ortho.tif", 10.2),
     }
-    save_model(replace(choose_model(), shortcuts=None), unskipped := WORK / "unskipped.drf")
+    if isinstance(model := choose_model(), NetworkModel):
+        save_model(replace(model, shortcuts=None), WORK / "unskipped.drf")
     jobs = {title: (detect(raster), km2) for title, (raster, km2) in scenes.items()}
     jobs["Pardubice with no ground skipped, as with a model of your own"] = (
-        detect(PARDUBICE, "--model", unskipped),
+        detect(PARDUBICE, "--model", WORK / "unskipped.drf"),
         18.43,
     )
     jobs["Pardubice with `sites`"] = detect(PARDUBICE, "--preset", "sites"), 18.43

@@ -14,13 +14,5 @@ wait
 $PYTHON -m training.fit unet peer --start peer --mild --minutes 7 --rate 0.12 --seed 4 &
 $PYTHON -m training.fit network mild --start taught --taught --mild --side 224 --minutes 7 --rate 0.12 --seed 4
 wait
-$PYTHON -m training.teach peer &
 $PYTHON -m training.scout mild
-wait
-$PYTHON -m training.fit unet peer --start peer --minutes 55 --rate 0.6 --seed 5 &
-$PYTHON -m training.fit network longer --start mild --taught --scouted --side 256 --minutes 55 --rate 0.6 --seed 5
-wait
-$PYTHON -m training.fit unet peer --start peer --mild --minutes 7 --rate 0.12 --seed 6 &
-$PYTHON -m training.fit network final --start longer --taught --scouted --mild --side 256 --minutes 7 --rate 0.12 --seed 6
-wait
-$PYTHON -m training.footprints final
+$PYTHON -m training.footprints mild

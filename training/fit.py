@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.unet import UNet
-from drf.arrays import logit
-from drf.network.architecture import LAYERS, PATCH, SITE
+from drf.network.architecture import LAYERS
 from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
@@ -64,13 +63,6 @@ def build(kind: str, weights: str | None = None) -> nn.Module:
     return model
 
 
-@torch.no_grad()
-def scouted(scout: nn.Module, x: Tensor, rng: np.random.Generator) -> Tensor:
-    """1 on the patches that the scout keeps, at a level that varies. A third of the crops are kept whole."""
-    levels = np.where(rng.random(len(x)) < 1 / 3, -np.inf, logit(rng.uniform(0.05, 0.3, len(x))))
-    return torch.max_pool2d((scout(x) > torch.from_numpy(levels)[:, None, None, None]).float(), 3, 1, 1)
-
-
 def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
     if isinstance(model, UNet):
         return [torch.optim.AdamW(model.parameters(), 7e-4, weight_decay=0.05, fused=True)]
@@ -97,7 +89,6 @@ def main() -> None:
     parser.add_argument("--start", help="the checkpoint to go on from")
     parser.add_argument("--taught", action="store_true", help="mix in the teacher's labels")
     parser.add_argument("--mild", action="store_true", help="augment about half as often, to finish on real pictures")
-    parser.add_argument("--scouted", action="store_true", help="learn to do without the ground that the scout skips")
     parser.add_argument("--rate", type=float, default=1.0, help="factor on the learning rates")
     parser.add_argument("--side", type=int, default=192, help="of the crops, in pixels")
     parser.add_argument("--seed", type=int, default=0)
@@ -106,17 +97,13 @@ def main() -> None:
     cv2.setNumThreads(1)
     torch.manual_seed(args.seed)
     model, crops = build(args.kind, args.start), Crops(args.taught, args.seed, args.mild)
-    optimisers, scout = optimisers_for(model), build("scout", "scout").eval() if args.scouted else None
+    optimisers = optimisers_for(model)
     begun, done, losses, saved, steps = time.process_time(), 0.0, [], 0.0, 0
     while done < 1:
         done, steps = (time.process_time() - begun) / (60 * args.minutes), steps + 1
         images, wanted, weights = crops.batch(6 if args.kind == "unet" else 12, args.side)
         with torch.autocast("cpu"):
-            x = as_input(images)
-            kept = scout and scouted(scout, x, crops.rng)
-            logits = model(x) if kept is None else model(x, kept)
-        if kept is not None:
-            weights *= kept.numpy().transpose(0, 2, 3, 1).repeat(PATCH // SITE, 1).repeat(PATCH // SITE, 2)
+            logits = model(as_input(images))
         value = loss(logits.permute(0, 2, 3, 1).float(), torch.from_numpy(wanted), torch.from_numpy(weights))
         value.backward()
         losses.append(value.item())

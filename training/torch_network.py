@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from drf.network.architecture import LAYERS, PATCH, SITE, Layer, kernel_shapes
-from drf.network.tiles import TILE
 
 SCOUT = (
     Layer(24, size=1, fold=8),
@@ -38,12 +37,6 @@ def per_patch(outputs: Tensor) -> Tensor:
     return torch.max_pool2d(outputs[:, :1].float(), PATCH // SITE)
 
 
-def in_touched_tiles(wanted: Tensor, cells: int) -> Tensor:
-    """From 1 on each wanted patch to 1 on each cell that the product would compute, of `cells` across."""
-    tiles = torch.max_pool2d(wanted, max(1, TILE * wanted.shape[3] // cells), ceil_mode=True)
-    return nn.functional.interpolate(tiles, scale_factor=TILE)[:, :, :cells, :cells]
-
-
 class Network(nn.Module):
     def __init__(self, layers: Sequence[Layer] = LAYERS) -> None:
         super().__init__()
@@ -55,11 +48,11 @@ class Network(nn.Module):
         )
         self.norms = nn.ModuleList(nn.BatchNorm2d(shape[3], momentum=0.02) for shape in shapes[:-1])
 
-    def forward(self, x: Tensor, wanted: Tensor | None = None) -> Tensor:
-        return self.outputs(x, wanted)[-1]
+    def forward(self, x: Tensor) -> Tensor:
+        return self.outputs(x)[-1]
 
-    def outputs(self, x: Tensor, wanted: Tensor | None = None) -> list[Tensor]:
-        """Of each layer, for square crops. Hidden ones are zero away from the `wanted` patches, as if skipped."""
+    def outputs(self, x: Tensor) -> list[Tensor]:
+        """Of each layer."""
         outputs: list[Tensor] = []
         for number, layer in enumerate(self.layers):
             hidden = number < len(self.norms)
@@ -68,7 +61,6 @@ class Network(nn.Module):
             x = unfold(x, layer.unfold) if layer.unfold > 1 else x
             x = x if layer.skip is None else x + outputs[layer.skip]
             x = torch.relu(x) if hidden else x
-            x = x * in_touched_tiles(wanted, x.shape[3]).to(x.dtype) if hidden and wanted is not None else x
             outputs.append(x)
         return outputs
 

@@ -1,8 +1,8 @@
 """Skipping plainly empty ground.
 
-A tiny network, the scout, picks the patches on which the real one runs. Gates after some of the real one's layers
+A tiny network, the scout, picks the patches around which the real one runs. Gates after some of the real one's layers
 then drop the patches where those see nothing, so that the finest layers run on little more than the buildings.
-Skipped ground reads as zeros, and the real network was trained with that.
+Skipped ground reads as zeros, as does the ground beyond a picture's edge.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,9 @@ class Shortcuts:
         caution: float = 0,
     ) -> Tiles:
         """The last layer's output on the `needed` patches. `caution` is in log-odds, and keeps more of them."""
-        wanted, cells = self.scouted(pixels, caution) & dilate(needed, CONTEXT // PATCH), strides(layers)
+        needed, cells = needed & self.scouted(pixels, caution), strides(layers)
+        # Without its surroundings, a stretch of road looks like a roof. `needed` has one ring of them already.
+        wanted = dilate(needed, CONTEXT // PATCH - 1)
         for number, tiles in enumerate(outputs(layers, weights, pixels, wanted)):
             if number in self.gates:
                 patches = Tiles.blank(wanted.shape, 1, tiles.values.dtype, touched(wanted, PATCH))

@@ -117,7 +117,11 @@ def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp
     ring = town_box(0, 0, 200, 200).centroid.buffer(90).exterior.buffer(25)
     areas = [Shapes(np.array([ring]), None)] if area else []
     small, whole = (
-        Table.joined(Detection(source, Brightness(side), Settings(min_area=0.5), areas).run()).geometries
+        Table.joined(
+            Detection(
+                source, Brightness(side), Settings(min_area=0.5, outline="sites" if area else "regularised"), areas
+            ).run()
+        ).geometries
         for side in (256, 1024)
     )
     assert overlap(small) < 1e-6

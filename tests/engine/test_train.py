@@ -13,7 +13,7 @@ from drf.io.crs import parse_crs
 from drf.labels import choose_labels
 from drf.learning.sampling import MOST_WINDOWS, Sampler
 from drf.models.descriptors import DescriptorModel
-from drf.models.file import load_model
+from drf.models.file import choose_model, load_model
 from drf.polygons import as_array
 from drf.progress import Progress
 from drf.tables import Table
@@ -43,6 +43,7 @@ def test_the_network_learns_another_target(town, area, tmp_path):
     raster, labels = forms.plain(town, tmp_path, pixels), write_layer(tmp_path / "pools.gpkg", pools)
     scores = api.train(raster, labels, tmp_path / "m.drf", area=area, steps=60, report=tmp_path / "r.html")
     assert scores["iou"] > max(0.7, 2 * scores["iou_before"])
+    assert choose_model(path=tmp_path / "m.drf").shortcuts is None
     assert iou(found_with(tmp_path / "m.drf", raster), pools, SOUTH_HALF) > 0.7
     assert f"{scores['iou']:.3f}" in (tmp_path / "r.html").read_text("utf-8")
 
