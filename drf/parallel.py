@@ -87,6 +87,9 @@ class Workers:
         """Threads on this machine, and their number."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
+        # Once it has freed this much in one piece, glibc keeps a block's arrays for the next. Handing their pages
+        # back to the system would stall every thread.
+        bytes(31 << 20)
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 

@@ -1,5 +1,6 @@
 """Telling black or white fill from deep shadows and saturated roofs, which have the very same values."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ CELL = 4
 EDGE_METRES = 40
 #: No roof or shadow stays perfectly blank for this far.
 LONGEST_METRES = 300
+#: A patch that enters a window no farther stays within the margin of context, where it does no harm.
+_HARMLESS_METRES = 20
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,15 @@ def find_fill(
     metres *= CELL
     edge_needed = min(EDGE_METRES, min(raster.shape) / CELL * metres / 4)
     sides: list[Any] = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
-    if cells.sum() * metres**2 < blank.fill_m2 and not any(cells[side].any() for side in sides):
+    # A patch that matters is large, or reaches a side and has a good many cells near it.
+    depth = math.ceil(_HARMLESS_METRES / metres) + 1
+    bands = (cells[:depth], cells[:, :depth], cells[::-1][:depth], cells[:, ::-1][:, :depth])
+    near_sides = sum(band.sum() for band, side in zip(bands, sides, strict=True) if cells[side].any())
+    if (
+        known is None
+        and cells.sum() * metres**2 < blank.fill_m2
+        and near_sides * metres < min(_HARMLESS_METRES, edge_needed)
+    ):
         return None, False
     from scipy import ndimage  # slow to import, and most rasters never get here
 
@@ -57,8 +68,7 @@ def find_fill(
     if known is not None:
         fill[patches[known]] = True
     fill[0] = False
-    # A patch that barely enters the window stays within the margin of context, where it does no harm.
-    undecided = bool((~fill & (inner > 0) & (spans * metres > 20)).any())
+    undecided = bool((~fill & (inner > 0) & (spans * metres > _HARMLESS_METRES)).any())
     if not fill.any():
         return None, undecided
     reach, candidates = (1, blank.pixels) if blank.fringe is None else (3, blank.fringe)
