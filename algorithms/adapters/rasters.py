@@ -49,7 +49,7 @@ _ROLES = {
 
 
 class Providers:
-    """Copies of a layer's provider, each used by one thread at a time. Create it on the layer's own thread.
+    """Copies of a layer's provider, one per thread. Create it on the layer's own thread.
 
     QGIS lets GDAL's block cache grow to a twentieth of all memory, and lowering that limit can damage rasters that
     are being written. So a copy is closed, which frees its blocks, once it has read more than `CACHE_BYTES`.
@@ -57,8 +57,8 @@ class Providers:
 
     def __init__(self, layer: QgsRasterLayer) -> None:
         self._master = layer.dataProvider().clone()
-        #: With the bytes that each has read.
-        self._idle: list[tuple[QgsRasterDataProvider, int]] = []
+        #: A thread's copy, and the bytes that it has read. PyQt closes one only on the thread that made it.
+        self._own = threading.local()
         self._lock = threading.Lock()
 
     def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
@@ -75,9 +75,9 @@ class Providers:
         return QgsProviderRegistry.instance().createProvider("gdal", self._master.dataSourceUri())
 
     def _use(self, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
-        with self._lock:
-            provider, used = self._idle.pop() if self._idle else (None, 0)
-            if provider is None or sip.isdeleted(provider):
+        provider, used = vars(self._own).pop("copy", (None, 0))
+        if provider is None or sip.isdeleted(provider):
+            with self._lock:
                 provider = self._copy()
         # The engine decides what no-data means, and wants the pixels as they are stored.
         provider.enableProviderResampling(False)
@@ -86,7 +86,7 @@ class Providers:
             provider.setUseSourceNoDataValue(band, False)
         result = work(provider)
         if used + size <= CACHE_BYTES:
-            self._idle.append((provider, used + size))
+            self._own.copy = provider, used + size
         return result
 
 

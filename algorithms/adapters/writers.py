@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -109,8 +110,11 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
         out = None
     # GDAL writes the last tiles on closing, where it reports no failure.
     written = checked(lambda: gdal.Open(str(path)))
-    for number in range(1, len(plan.bands) + 1):
-        checked(written.GetRasterBand(number).Checksum)
+    for band in map(written.GetRasterBand, range(1, len(plan.bands) + 1)):
+        (rows, columns), height = plan.shape, band.GetBlockSize()[1]
+        for top in range(0, rows, height):
+            checked(partial(band.Checksum, 0, top, columns, min(height, rows - top)))
+            band.FlushCache()
 
 
 def write_jpeg(path: Path, pixels: np.ndarray) -> None:

@@ -116,10 +116,10 @@ def test_published_files_give_what_the_command_line_gives(run, data, tmp_path):
 def test_a_large_raster_does_not_pile_up_in_gdals_cache(core, run, town, tmp_path):
     from osgeo import gdal
 
-    raster = forms.plain(town, tmp_path, np.tile(town.pixels, (1, 5, 5)), tiled=True)
+    raster = forms.plain(town, tmp_path, np.tile(town.pixels, (1, 7, 7)), tiled=True)
     feedback, used = core.QgsProcessingFeedback(), [gdal.GetCacheUsed()]
     feedback.progressChanged.connect(lambda _: used.append(gdal.GetCacheUsed()))
-    run("detect", feedback, INPUT=raster, OUTPUT=tmp_path / "found.gpkg", PROBABILITY=tmp_path / "p.tif", WORKERS=1)
-    assert 0 < max(used) - used[0] < 2 * CACHE_BYTES < 25 * town.pixels.size
+    run("detect", feedback, INPUT=raster, OUTPUT=tmp_path / "found.gpkg", PROBABILITY=tmp_path / "p.tif", WORKERS=2)
+    assert 0 < max(used) - used[0] < 3 * CACHE_BYTES < 49 * town.pixels.size
     with rasterio.open(tmp_path / "p.tif") as written:
         assert np.isfinite(written.read()).all()
