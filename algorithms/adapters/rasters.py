@@ -1,10 +1,8 @@
 """Raster layers as sources, read by their own data provider, so that whatever QGIS shows can be processed."""
 
-import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 from osgeo import gdal
@@ -12,7 +10,6 @@ from qgis.core import (
     Qgis,
     QgsCoordinateTransformContext,
     QgsMultiBandColorRenderer,
-    QgsProviderRegistry,
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterLayer,
@@ -22,11 +19,9 @@ from qgis.core import (
 from qgis.PyQt import sip
 
 from ...drf.errors import DrfError
-from ...drf.imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
+from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
 from .crs import LayerCrs
-
-Result = TypeVar("Result")
 
 _TYPES = {
     Qgis.DataType.Byte: "u1",
@@ -49,45 +44,26 @@ _ROLES = {
 
 
 class Providers:
-    """Copies of a layer's provider, one per thread. Create it on the layer's own thread.
-
-    QGIS lets GDAL's block cache grow to a twentieth of all memory, and lowering that limit can damage rasters that
-    are being written. So a copy is closed, which frees its blocks, once it has read more than `CACHE_BYTES`.
-    """
+    """Clones of a layer's provider, each used by one thread at a time. Create it on the layer's own thread."""
 
     def __init__(self, layer: QgsRasterLayer) -> None:
         self._master = layer.dataProvider().clone()
-        #: A thread's copy, and the bytes that it has read. PyQt closes one only on the thread that made it.
-        self._own = threading.local()
+        self._idle: list[QgsRasterDataProvider] = []
         self._lock = threading.Lock()
 
-    def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
-        """`work` reads `size` stored bytes."""
-        try:
-            return self._use(work, size)
-        except RuntimeError:  # PyQt can take a new copy for an earlier, deleted one at the same address
-            return self._use(work, size)
-
-    def _copy(self) -> QgsRasterDataProvider:
-        if self._master.name() != "gdal":
-            return self._master.clone()
-        # A clone would hand its file back to the layer, still open.
-        return QgsProviderRegistry.instance().createProvider("gdal", self._master.dataSourceUri())
-
-    def _use(self, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
-        provider, used = vars(self._own).pop("copy", (None, 0))
-        if provider is None or sip.isdeleted(provider):
-            with self._lock:
-                provider = self._copy()
+    @contextmanager
+    def borrowed(self) -> Iterator[QgsRasterDataProvider]:
+        with self._lock:
+            provider = self._idle.pop() if self._idle else None
+            if provider is None or sip.isdeleted(provider):
+                provider = self._master.clone()
         # The engine decides what no-data means, and wants the pixels as they are stored.
         provider.enableProviderResampling(False)
         for band in range(1, provider.bandCount() + 1):
             provider.setUserNoDataValue(band, [])
             provider.setUseSourceNoDataValue(band, False)
-        result = work(provider)
-        if used + size <= CACHE_BYTES:
-            self._own.copy = provider, used + size
-        return result
+        yield provider
+        self._idle.append(provider)
 
 
 @contextmanager
@@ -182,17 +158,19 @@ class LayerSource:
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        stored = math.prod(window.shape) * step**2 * sum(each.itemsize for each in self._types)
-        return self._providers.use(lambda provider: self._read(provider, window, step, bands), stored)
+        try:
+            return self._read(window, step, bands)
+        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
+            return self._read(window, step, bands)
 
-    def _read(self, provider: QgsRasterDataProvider, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+    def _read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
             np.empty((len(bands), *window.shape), self.facts.dtype),
             extent_of(window, step, self.facts.transform),
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        with _reading_strictly():
+        with self._providers.borrowed() as provider, _reading_strictly():
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = QgsRasterBlockFeedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

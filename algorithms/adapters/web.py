@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from operator import methodcaller
 
 import numpy as np
 import shapely
@@ -81,7 +80,6 @@ class WebSource:
     def _fetch(self, window: Window, step: int) -> np.ndarray:
         """QGIS gives no error for a tile that fails, only transparency, so that is what is tried again."""
         pixels, clear = np.zeros((*window.shape, 4), np.uint8), np.ones(window.shape, bool)
-        extent = extent_of(window, step, self.facts.transform)
         for attempt in range(TRIES if self._remote else 1):
             time.sleep(0.2 * attempt)
             feedback = QgsRasterBlockFeedback()
@@ -89,7 +87,10 @@ class WebSource:
             try:
                 if self._feedback.isCanceled():
                     raise Cancelled
-                block = self._providers.use(methodcaller("block", 1, extent, *window.shape[::-1], feedback))
+                with self._providers.borrowed() as provider:
+                    block = provider.block(
+                        1, extent_of(window, step, self.facts.transform), *window.shape[::-1], feedback
+                    )
             finally:
                 self._feedback.canceled.disconnect(link)
             if block.isValid():
