@@ -73,10 +73,8 @@ def outputs(
     dtype, done = weights[0].dtype, list[Tiles]()
     arena = None if keep else Arena(most, dtype)
     for number, (layer, shape) in enumerate(zip(layers, shapes, strict=True)):
-        chosen, needed = (
-            touched(wanted, len(pixels) // shape[0]),
-            {number - 1, *(each.skip for each in layers[number:])},
-        )
+        chosen = touched(wanted, len(pixels) // shape[0])
+        needed = {number - 1, *(each.skip for each in layers[number:])}
         memory = arena.take(room(chosen.sum(), layer.width), needed) if arena else None
         out = Tiles.blank(shape, layer.width, dtype, chosen, memory)
         x, skip = done[-1] if done else pixels, None if layer.skip is None else done[layer.skip]
@@ -115,7 +113,10 @@ def backward(
     for number, layer in reversed(list(enumerate(layers))):
         kernel = weights[2 * number]
         if layer.skip is not None:
-            through_skips[layer.skip] = gradient
+            earlier = through_skips.get(layer.skip)
+            through_skips[layer.skip] = (
+                replace(gradient, values=gradient.values + earlier.values) if earlier else gradient
+            )
         sums = np.ones(gradient.values.shape[2], kernel.dtype) @ gradient.values
         of_bias = sums.reshape(-1, layer.unfold, TILE // layer.unfold, layer.unfold, layer.width).sum((0, 2)).ravel()
         if not number:

@@ -37,20 +37,24 @@ def test_folding_moves_cells_into_channels_and_back():
     assert unfolded.planes().tolist() == folded.planes(2).tolist() == [x[..., 0].tolist()]
 
 
-def test_every_weight_of_the_network_has_the_right_gradient():
-    check(LAYERS)
+SHARED_SKIP = (Layer(4, size=1, fold=4), Layer(4, skip=0), Layer(4, skip=0), LAYERS[-1])
+
+
+@pytest.mark.parametrize("layers", [LAYERS, SHARED_SKIP])
+def test_every_weight_of_the_network_has_the_right_gradient(layers):
+    check(layers)
     rng = np.random.default_rng(0)
-    shapes = [part for shape in kernel_shapes(LAYERS) for part in (shape, shape[3:])]
+    shapes = [part for shape in kernel_shapes(layers) for part in (shape, shape[3:])]
     weights = [rng.normal(0, np.prod(shape[:3]) ** -0.5, shape) for shape in shapes]
     pixels, tape = rng.integers(0, 256, (64, 32, 3), np.uint8), []
-    outputs = forward(LAYERS, weights, pixels, tape)
+    outputs = forward(layers, weights, pixels, tape)
     wanted, counted = rng.random((2, *outputs.shape))
-    gradients = backward(LAYERS, weights, pixels, tape, site_loss(outputs, wanted, counted)[1])
+    gradients = backward(layers, weights, pixels, tape, site_loss(outputs, wanted, counted)[1])
     for number, gradient in enumerate(gradients):
 
         def loss(changed, number=number):
             return site_loss(
-                forward(LAYERS, [*weights[:number], changed, *weights[number + 1 :]], pixels), wanted, counted
+                forward(layers, [*weights[:number], changed, *weights[number + 1 :]], pixels), wanted, counted
             )[0]
 
         assert_gradient(loss, weights[number], gradient, rng)
