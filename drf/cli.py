@@ -107,7 +107,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _imported_api() -> ModuleType:
-    """Modules make no garbage, and looking for some in them would take a fifth of a small job's time."""
+    """Modules make no garbage, so the collector need not search them, while they load or later."""
     gc.disable()
     try:
         for module in ("rasterio", "pyogrio"):

@@ -49,11 +49,8 @@ class Evidence:
 
     def at(self, columns: np.ndarray, rows: np.ndarray, planes: slice = slice(None)) -> np.ndarray:
         """The bytes of some planes of `image` at points of any shape; 0 off the image."""
-        (height, width), columns, rows = (
-            self.plan.shape,
-            np.floor(columns).astype(np.intp),
-            np.floor(rows).astype(np.intp),
-        )
+        height, width = self.plan.shape
+        columns, rows = np.floor(columns).astype(np.intp), np.floor(rows).astype(np.intp)
         inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         return self.image.reshape(2, -1)[planes].take(rows * width + columns, axis=1, mode="clip") * inside
 

@@ -12,8 +12,6 @@ from .windows import Window
 
 #: GDAL settings without which a truncated file reads as if it were whole.
 STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
-#: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
-CACHE_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import rasterio
 
-from ..imagery.source import CACHE_BYTES
+#: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
+CACHE_BYTES = 32_000_000
 
 
 @contextmanager

@@ -41,9 +41,8 @@ def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, 
     `x` may be the picture itself, as bytes shaped (rows, columns, bands).
     """
     if isinstance(x, Tiles):
-        cells = x.values.reshape(-1, x.values.shape[3])
         addresses = x.addresses(out.places, TILE * by, range(TILE * by)).reshape(TILE, by, TILE, by, -1)
-        for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * by * cells.shape[1])):
+        for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * by * x.values.shape[3])):
             inputs = x.take(addresses[..., batch].transpose(0, 2, 4, 1, 3))
             yield batch, inputs.reshape(*inputs.shape[:3], -1)
         return
