@@ -195,7 +195,7 @@ class Detection:
         return draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
 
     def _placed(self, polygons: np.ndarray, features: np.ndarray) -> Table:
-        """On the caller's thread: QGIS can crash when a thread that has transformed coordinates ends."""
+        """On the caller's thread, since workers end and so must not transform coordinates: see `imagery.readers`."""
         settings, card = self.settings, self.model.card
         polygons, owners = polygon_parts(clip(polygons, self.ortho.region))
         in_crs = self.ortho.to_crs(polygons)

@@ -1,6 +1,5 @@
 """Raster layers as sources, read by their own data provider, so that whatever QGIS shows can be processed."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,12 +15,12 @@ from qgis.core import (
     QgsRasterRenderer,
     QgsRectangle,
 )
-from qgis.PyQt import sip
 
 from ...drf.errors import DrfError
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
 from .crs import LayerCrs
+from .providers import Providers
 
 _TYPES = {
     Qgis.DataType.Byte: "u1",
@@ -41,29 +40,6 @@ _ROLES = {
     Qgis.RasterColorInterpretation.AlphaBand: "alpha",
     Qgis.RasterColorInterpretation.PaletteIndex: "palette",
 }
-
-
-class Providers:
-    """Clones of a layer's provider, each used by one thread at a time. Create it on the layer's own thread."""
-
-    def __init__(self, layer: QgsRasterLayer) -> None:
-        self._master = layer.dataProvider().clone()
-        self._idle: list[QgsRasterDataProvider] = []
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def borrowed(self) -> Iterator[QgsRasterDataProvider]:
-        with self._lock:
-            provider = self._idle.pop() if self._idle else None
-            if provider is None or sip.isdeleted(provider):
-                provider = self._master.clone()
-        # The engine decides what no-data means, and wants the pixels as they are stored.
-        provider.enableProviderResampling(False)
-        for band in range(1, provider.bandCount() + 1):
-            provider.setUserNoDataValue(band, [])
-            provider.setUseSourceNoDataValue(band, False)
-        yield provider
-        self._idle.append(provider)
 
 
 @contextmanager
@@ -158,19 +134,19 @@ class LayerSource:
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        try:
-            return self._read(window, step, bands)
-        except RuntimeError:  # PyQt can take a new clone for an earlier, deleted one at the same address
-            return self._read(window, step, bands)
+        rows, columns = window.shape
+        stored = rows * step * (self.facts.shape[1] if self.facts.striped else columns * step)
+        size = stored * sum(each.itemsize for each in self._types)
+        return self._providers.use(lambda provider: self._read(provider, window, step, bands), size)
 
-    def _read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+    def _read(self, provider: QgsRasterDataProvider, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
             np.empty((len(bands), *window.shape), self.facts.dtype),
             extent_of(window, step, self.facts.transform),
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        with self._providers.borrowed() as provider, _reading_strictly():
+        with _reading_strictly():
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = QgsRasterBlockFeedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 
 import numpy as np
 import shapely
@@ -15,7 +15,8 @@ from ...drf.imagery.source import Band, Facts
 from ...drf.imagery.windows import WINDOW, Window
 from ...drf.polygons import affine, as_array, polygon_parts, repaired
 from .crs import LayerCrs
-from .rasters import Providers, extent_of, north_up
+from .providers import Providers
+from .rasters import extent_of, north_up
 
 MOST_KM2 = 100
 TRIES = 3
@@ -23,8 +24,6 @@ TRIES = 3
 _REQUEST = 1024
 #: A zoom level may be this much coarser than the model's grid; the next one costs four times the tiles.
 _COARSER = 1.25
-#: Web providers transform coordinates, and QGIS can crash when a thread that has done so ends. These last.
-_fetchers = ThreadPoolExecutor(4, "drf-web")
 
 
 class WebSource:
@@ -80,6 +79,7 @@ class WebSource:
     def _fetch(self, window: Window, step: int) -> np.ndarray:
         """QGIS gives no error for a tile that fails, only transparency, so that is what is tried again."""
         pixels, clear = np.zeros((*window.shape, 4), np.uint8), np.ones(window.shape, bool)
+        extent = extent_of(window, step, self.facts.transform)
         for attempt in range(TRIES if self._remote else 1):
             time.sleep(0.2 * attempt)
             feedback = QgsRasterBlockFeedback()
@@ -87,10 +87,7 @@ class WebSource:
             try:
                 if self._feedback.isCanceled():
                     raise Cancelled
-                with self._providers.borrowed() as provider:
-                    block = provider.block(
-                        1, extent_of(window, step, self.facts.transform), *window.shape[::-1], feedback
-                    )
+                block = self._providers.use(methodcaller("block", 1, extent, *window.shape[::-1], feedback))
             finally:
                 self._feedback.canceled.disconnect(link)
             if block.isValid():
@@ -108,5 +105,5 @@ class WebSource:
         for top in range(window.top, window.bottom, _REQUEST):
             for left in range(window.left, window.right, _REQUEST):
                 part = Window(top, left, top + _REQUEST, left + _REQUEST).within(window)
-                pixels[part.slices(window)] = _fetchers.submit(self._fetch, part, step).result()
+                pixels[part.slices(window)] = self._fetch(part, step)
         return pixels.transpose(2, 0, 1)[list(bands)]

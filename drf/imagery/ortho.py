@@ -15,6 +15,7 @@ from .grid import pixel_metres, working_grid
 from .radiometry import RGB, choose_radiometry, flagged
 from .resampling import Axis, resample
 from .source import Source, Upright, footprint
+from .strips import Strips
 from .windows import WINDOW, Window, blocks
 
 #: What stands in for no-data. The network takes it as zero.
@@ -49,7 +50,7 @@ class Ortho:
         channels: Sequence[str] = RGB,
         areas: Sequence[Shapes] = (),
     ) -> None:
-        self.source = Upright(source)
+        self.source: Source = Upright(source)
         facts = self.source.facts
         self.name, self.crs, self.remote = facts.name, facts.crs, facts.remote
         ground = footprint(facts).polygons[0]
@@ -60,6 +61,12 @@ class Ortho:
         if areas:
             self.region &= repaired(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
         self.radiometry = choose_radiometry(self.source, self.grid.step, channels, 1 / self.grid.sample_metres)
+        self._bands = list(dict.fromkeys(self.radiometry.channels + self.radiometry.masks))
+        if facts.striped:
+            down, across = self.grid.ratios
+            reach = affine(as_array(Window.around(self.region).grown(2 * WINDOW).box), np.diag([across, down, 1]))
+            span = Window.around(reach[0]).within(self.grid.samples)
+            self.source = Strips(self.source, span, self.grid.step, self._bands)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
         if not has_polygons(area.polygons):
@@ -151,7 +158,7 @@ class Ortho:
     def _decode(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
         """Bytes, what is certainly no-data, and what may be."""
         facts, channels, masks = self.source.facts, self.radiometry.channels, self.radiometry.masks
-        bands = list(dict.fromkeys(channels + masks))
+        bands = self._bands
         stored = self.source.read(window, step, bands)
         raw = (
             stored[: len(channels)]

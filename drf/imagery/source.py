@@ -8,10 +8,13 @@ import numpy as np
 
 from ..ground import Crs, Shapes
 from ..polygons import affine, as_array
+from .readers import on_lasting_thread
 from .windows import Window
 
 #: GDAL settings without which a truncated file reads as if it were whole.
 STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
+#: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
+CACHE_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,10 @@ class Upright:
             top, bottom = rows - bottom, rows - top
         if self._across < 0:
             left, right = columns - right, columns - left
+        stored = Window(left, top, right, bottom) if self._swapped else Window(top, left, bottom, right)
+        pixels = on_lasting_thread(self._source.read, stored, step, bands)
         if self._swapped:
-            pixels = self._source.read(Window(left, top, right, bottom), step, bands).swapaxes(1, 2)
-        else:
-            pixels = self._source.read(Window(top, left, bottom, right), step, bands)
+            pixels = pixels.swapaxes(1, 2)
         return np.ascontiguousarray(pixels[:, :: self._down, :: self._across])
 
 

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 
 import rasterio
 
-#: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
-CACHE_BYTES = 32_000_000
+from ..imagery.source import CACHE_BYTES
 
 
 @contextmanager

@@ -17,10 +17,10 @@ from rasterio.vrt import WarpedVRT
 
 from ..errors import DrfError
 from ..files import check_raw_raster, with_nested
-from ..imagery.source import STRICT_READING, Band, Facts, role_named
+from ..imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
 from ..imagery.windows import Window
 from ..rasters import CREATION_OPTIONS, RasterPlan
-from .cache import CACHE_BYTES, small_cache, turns
+from .cache import small_cache, turns
 from .crs import parse_crs
 
 

@@ -3,6 +3,7 @@ import pytest
 import rasterio
 import shapely
 
+from drf.imagery.source import CACHE_BYTES
 from tests import forms
 from tests.helpers import columns_in, iou, polygons_in, town_box, write_layer
 
@@ -110,3 +111,15 @@ def test_published_files_give_what_the_command_line_gives(run, data, tmp_path):
         run("detect", INPUT=path, OUTPUT=tmp_path / "qgis.gpkg")
         api.detect(path, tmp_path / "command.gpkg")
         assert api.assess(tmp_path / "qgis.gpkg", tmp_path / "command.gpkg")["iou"] > 0.98, path
+
+
+def test_a_large_raster_does_not_pile_up_in_gdals_cache(core, run, town, tmp_path):
+    from osgeo import gdal
+
+    raster = forms.plain(town, tmp_path, np.tile(town.pixels, (1, 7, 7)), tiled=True)
+    feedback, used = core.QgsProcessingFeedback(), [gdal.GetCacheUsed()]
+    feedback.progressChanged.connect(lambda _: used.append(gdal.GetCacheUsed()))
+    run("detect", feedback, INPUT=raster, OUTPUT=tmp_path / "found.gpkg", PROBABILITY=tmp_path / "p.tif", WORKERS=2)
+    assert 0 < max(used) - used[0] < 3 * CACHE_BYTES < 49 * town.pixels.size
+    with rasterio.open(tmp_path / "p.tif") as written:
+        assert np.isfinite(written.read()).all()

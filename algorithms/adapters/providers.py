@@ -1,0 +1,81 @@
+"""Copies of a layer's data provider, for reading on several threads at once."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from qgis.core import QgsProviderRegistry, QgsRasterDataProvider, QgsRasterLayer
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QThread
+
+from ...drf.imagery.source import CACHE_BYTES
+
+Result = TypeVar("Result")
+
+#: GDAL decodes these only from the top, so reopening one would start it over.
+_SEQUENTIAL = (".jpg", ".jpeg", ".png", ".gif")
+
+
+class _Copy:
+    """Between uses its provider belongs to no thread, so that any can take it."""
+
+    def __init__(self, provider: QgsRasterDataProvider) -> None:
+        self.provider, self.bytes_read = provider, 0
+        provider.moveToThread(None)
+
+    def __enter__(self) -> QgsRasterDataProvider:
+        self.provider.moveToThread(QThread.currentThread())
+        return self.provider
+
+    def __exit__(self, *_: object) -> None:
+        self.provider.moveToThread(None)
+
+    def __del__(self) -> None:
+        # PyQt leaves another thread's object to that thread's event loop, and the file would stay open.
+        if not sip.isdeleted(self.provider):
+            self.provider.moveToThread(QThread.currentThread())
+
+
+class Providers:
+    """Create it on the layer's own thread.
+
+    QGIS lets GDAL's block cache grow to a twentieth of all memory, and lowering that limit can damage rasters that
+    other tasks are writing. So a copy reopens its file, which frees its blocks, after each `CACHE_BYTES`.
+    """
+
+    def __init__(self, layer: QgsRasterLayer) -> None:
+        self._master, self._uri = layer.dataProvider().clone(), layer.dataProvider().dataSourceUri()
+        # Clones can share the layer's dataset, which is not ours to close. GDAL's PostGIS driver needs that sharing.
+        self._own_files = layer.providerType() == "gdal" and not self._uri.startswith("PG:")
+        self._reopens = self._own_files and not self._uri.lower().endswith(_SEQUENTIAL)
+        self._idle: list[_Copy] = []
+        self._lock = threading.Lock()
+
+    def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
+        """`work` decodes about `size` bytes."""
+        try:
+            return self._use(work, size)
+        except RuntimeError:  # PyQt can take a new provider for an earlier, deleted one at the same address
+            return self._use(work, size)
+
+    def _new(self) -> _Copy:
+        registry = QgsProviderRegistry.instance()
+        return _Copy(registry.createProvider("gdal", self._uri) if self._own_files else self._master.clone())
+
+    def _use(self, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
+        with self._lock:
+            copy = self._idle.pop() if self._idle else self._new()
+        with copy as provider:
+            if self._reopens and copy.bytes_read and copy.bytes_read + size > CACHE_BYTES:
+                with self._lock:
+                    provider.reloadData()
+                copy.bytes_read = 0
+            # The engine decides what no-data means, and wants the pixels as they are stored.
+            provider.enableProviderResampling(False)
+            for band in range(1, provider.bandCount() + 1):
+                provider.setUserNoDataValue(band, [])
+                provider.setUseSourceNoDataValue(band, False)
+            result = work(provider)
+        copy.bytes_read += size
+        self._idle.append(copy)
+        return result
