@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from qgis.core import QgsProviderRegistry, QgsRasterDataProvider, QgsRasterLayer
+from qgis.core import QgsProviderRegistry, QgsRasterBlockFeedback, QgsRasterDataProvider, QgsRasterLayer
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QThread
 
@@ -14,6 +14,17 @@ Result = TypeVar("Result")
 
 #: GDAL decodes these only from the top, so reopening one would start it over.
 _SEQUENTIAL = (".jpg", ".jpeg", ".png", ".gif")
+
+
+def block_feedback() -> QgsRasterBlockFeedback:
+    """One that a provider's downloader can let go of without the GIL.
+
+    Until its first disconnection, PyQt takes the GIL to look for an override of `disconnectNotify`. Qt calls that under
+    a lock for which the GIL's holder may be waiting, and QGIS would freeze.
+    """
+    feedback = QgsRasterBlockFeedback()
+    feedback.canceled.disconnect(feedback.canceled.connect(feedback.cancel))
+    return feedback
 
 
 class _Copy:

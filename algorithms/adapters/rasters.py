@@ -9,7 +9,6 @@ from qgis.core import (
     Qgis,
     QgsCoordinateTransformContext,
     QgsMultiBandColorRenderer,
-    QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterLayer,
     QgsRasterRenderer,
@@ -20,7 +19,7 @@ from ...drf.errors import DrfError
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
 from .crs import LayerCrs
-from .providers import Providers
+from .providers import Providers, block_feedback
 
 _TYPES = {
     Qgis.DataType.Byte: "u1",
@@ -148,7 +147,7 @@ class LayerSource:
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
         with _reading_strictly():
             for plane, band in zip(pixels, bands, strict=True):
-                feedback = QgsRasterBlockFeedback()
+                feedback = block_feedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)
                 if not block.isValid() or feedback.errors():
                     cause = " ".join(feedback.errors())

@@ -6,7 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 import shapely
-from qgis.core import QgsCoordinateTransformContext, QgsFeedback, QgsRasterBlockFeedback, QgsRasterLayer
+from qgis.core import QgsCoordinateTransformContext, QgsFeedback, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 
 from ...drf.errors import Cancelled, DrfError
@@ -15,7 +15,7 @@ from ...drf.imagery.source import Band, Facts
 from ...drf.imagery.windows import WINDOW, Window
 from ...drf.polygons import affine, as_array, polygon_parts, repaired
 from .crs import LayerCrs
-from .providers import Providers
+from .providers import Providers, block_feedback
 from .rasters import extent_of, north_up
 
 MOST_KM2 = 100
@@ -82,7 +82,7 @@ class WebSource:
         extent = extent_of(window, step, self.facts.transform)
         for attempt in range(TRIES if self._remote else 1):
             time.sleep(0.2 * attempt)
-            feedback = QgsRasterBlockFeedback()
+            feedback = block_feedback()
             link = self._feedback.canceled.connect(feedback.cancel, Qt.ConnectionType.DirectConnection)
             try:
                 if self._feedback.isCanceled():

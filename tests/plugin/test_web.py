@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from urllib.parse import parse_qsl, urlparse
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ import shapely
 from PIL import Image
 from rasterio.transform import from_bounds
 
+from scripts.plugin_zip import NAME
 from tests import forms
 from tests.helpers import iou, polygons_in
 
@@ -154,6 +156,17 @@ def test_cancelling_does_not_wait_for_a_server_that_hangs(core, run, web_layer, 
         run("detect", feedback, INPUT=web_layer(), EXTENT=EXTENT, OUTPUT="memory:")
     assert not answered
     released.set()
+
+
+def test_a_download_ends_without_asking_python_under_a_lock_of_qt(core, web_layer):
+    def calls_python(feedback):
+        calls, layer = [], web_layer("wms")
+        feedback.disconnectNotify = calls.append
+        assert layer.dataProvider().block(1, layer.extent(), 64, 64, feedback).isValid()
+        return bool(calls)
+
+    assert not calls_python(import_module(f"{NAME}.algorithms.adapters.providers").block_feedback())
+    assert calls_python(core.QgsRasterBlockFeedback())
 
 
 def test_the_other_algorithms_read_web_layers_too(run, web_layer, ortho, truth, tmp_path):
