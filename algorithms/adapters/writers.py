@@ -85,7 +85,7 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
         try:
             result = action()
         except RuntimeError as error:
-            raise OSError(error) from error
+            raise OSError(error) from error.with_traceback(None)  # whose frames would keep the file open
         if gdal.GetLastErrorType() >= gdal.CE_Failure:
             raise OSError(gdal.GetLastErrorMsg())
         return result
