@@ -11,7 +11,7 @@ import numpy as np
 
 from .tiles import TILE, Tiles
 
-_BATCH_VALUES = 250_000
+_BATCH_VALUES = 500_000
 
 # The transforms for the interpolation points 0, 1, -1, 2, -2 and infinity.
 _OF_INPUT = np.array(
