@@ -1,6 +1,8 @@
 """Running blocks of work on threads or on a Dask cluster, with results in a fixed order."""
 
+import ctypes
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 
 #: Each worker holds a block in memory, and beyond this number they mostly wait for the GIL.
 MOST_DEFAULT_WORKERS = 8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _OneBlasThread:
@@ -53,6 +56,21 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+def _keep_freed_memory() -> None:
+    """Have glibc keep a block's arrays for the next. Dask tells it to return them at once, which halves the speed.
+
+    These are the limits that glibc itself moves to once it has freed a large array.
+    """
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        library.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        library.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def _on_dask_worker(work: Callable[[Item], Result], item: Item) -> Result:
+    _keep_freed_memory()
+    return work(item)
+
+
 @contextmanager
 def _dask(address: str, work: Callable[[Item], Result]) -> Iterator[tuple[Callable[[Item], "Future[Result]"], int]]:
     distributed = require("distributed")
@@ -65,7 +83,7 @@ def _dask(address: str, work: Callable[[Item], Result]) -> Iterator[tuple[Callab
             client.wait_for_workers(1, timeout=120)
             # As a task's result, `work` reaches each worker once, keeps its files open there, and outlives any of them.
             shared = client.submit(lambda: work, pure=False)
-            submit = partial(client.get_executor(pure=False).submit, lambda each, item: each(item), shared)
+            submit = partial(client.get_executor(pure=False).submit, _on_dask_worker, shared)
             yield submit, max(1, sum(client.nthreads().values()))
         except (CancelledError, TimeoutError, distributed.KilledWorker, distributed.comm.CommClosedError) as error:
             raise DrfError(f"The Dask cluster at {address} failed or has no workers: {error!r}") from error
@@ -87,9 +105,7 @@ class Workers:
         """Threads on this machine, and their number."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
-        # Once it has freed this much in one piece, glibc keeps a block's arrays for the next. Handing their pages
-        # back to the system would stall every thread.
-        bytes(31 << 20)
+        _keep_freed_memory()
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -198,6 +199,20 @@ def test_a_dask_cluster_gives_the_same_polygons_even_if_a_worker_dies(town, smal
         api.detect(raster, tmp_path / "dask.gpkg", scheduler=cluster.scheduler_address, progress=Progress(kill_one))
     assert not victims
     assert shapely.equals_exact(polygons_in(tmp_path / "dask.gpkg"), polygons_in(tmp_path / "threads.gpkg"), 0).all()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="about glibc")
+def test_dask_workers_reuse_their_memory():
+    distributed, resource = pytest.importorskip("distributed"), pytest.importorskip("resource")
+
+    def fresh_pages(rounds):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(rounds):
+            np.ones(500 * resource.getpagesize(), np.uint8)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        assert max(Workers(scheduler=cluster.scheduler_address).map(fresh_pages, [100], Progress())) < 2000
 
 
 def test_a_raster_is_not_written_while_a_read_could_push_its_tiles_out_of_the_cache(tmp_path):
