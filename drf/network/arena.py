@@ -1,5 +1,6 @@
-"""Memory for a network's layers that a thread keeps. Fresh pages for every block would cost a tenth of the time."""
+"""Memory that a thread keeps for the network. Fresh pages for every block would cost a tenth of the time."""
 
+import math
 import threading
 from collections.abc import Collection
 
@@ -8,15 +9,25 @@ import numpy as np
 _kept = threading.local()
 
 
+def _memory(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
+    pieces, size = vars(_kept), count * dtype.itemsize
+    if purpose not in pieces or len(pieces[purpose]) < size:
+        pieces.pop(purpose, None)  # the old piece goes first, so that the two are never held at once
+        pieces[purpose] = np.empty(size, np.uint8)
+    return pieces[purpose][:size].view(dtype)
+
+
+def scratch(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that lasts until the thread asks for the next. Windows gives fresh pages for any of a megabyte."""
+    return _memory("batch", math.prod(shape), dtype).reshape(shape)
+
+
 class Arena:
     """Hands out flat arrays, each in the place of those no longer needed. The thread's next arena reuses them all."""
 
     def __init__(self, most: int, dtype: np.dtype) -> None:
         """Of the room for `most` values, only the part that gets used becomes resident."""
-        if len(getattr(_kept, "memory", ())) < (size := most * dtype.itemsize):
-            _kept.memory = ()  # the old piece goes first, so that the two are never held at once
-            _kept.memory = np.empty(size, np.uint8)
-        self._memory = _kept.memory[:size].view(dtype)
+        self._memory = _memory("layers", most, dtype)
         self._places: list[tuple[int, int]] = []
 
     def take(self, size: int, needed: Collection[int | None]) -> np.ndarray:

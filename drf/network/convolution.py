@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .arena import scratch
 from .tiles import TILE, Tiles
 
 _BATCH_VALUES = 500_000
@@ -35,6 +36,10 @@ def _batches(tiles: Tiles, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def _gathered(x: Tiles, addresses: np.ndarray) -> np.ndarray:
+    return x.take(addresses, scratch((*addresses.shape, x.values.shape[3]), x.values.dtype))
+
+
 def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, np.ndarray]]:
     """Batches of `out`'s tiles, with the `by` × `by` cells of `x` under each cell: (4, 4, tiles, by² · channels).
 
@@ -43,7 +48,7 @@ def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, 
     if isinstance(x, Tiles):
         addresses = x.addresses(out.places, TILE * by, range(TILE * by)).reshape(TILE, by, TILE, by, -1)
         for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * by * x.values.shape[3])):
-            inputs = x.take(addresses[..., batch].transpose(0, 2, 4, 1, 3))
+            inputs = _gathered(x, addresses[..., batch].transpose(0, 2, 4, 1, 3))
             yield batch, inputs.reshape(*inputs.shape[:3], -1)
         return
     across = x.shape[1] // by
@@ -51,8 +56,10 @@ def folded(x: Tiles | np.ndarray, by: int, out: Tiles) -> Iterator[tuple[slice, 
     corners = (out.places[0] * (TILE * by * across) + out.places[1] * TILE)[:, None] + np.arange(by) * across
     offsets = (np.arange(TILE)[:, None] * (by * across) + np.arange(TILE))[..., None]
     for batch in _batches(out, _BATCH_VALUES // (TILE * TILE * by * runs.shape[1])):
-        inputs = runs.take(offsets + corners[batch].ravel(), axis=0, mode="clip")
-        yield batch, inputs.reshape(TILE, TILE, -1, by * runs.shape[1]).astype(out.values.dtype)
+        stored = runs.take(offsets + corners[batch].ravel(), axis=0, mode="clip")
+        inputs = scratch(stored.shape, out.values.dtype)
+        inputs[:] = stored
+        yield batch, inputs.reshape(TILE, TILE, -1, by * runs.shape[1])
 
 
 def pointwise(x: Tiles | np.ndarray, kernel: np.ndarray, bias: np.ndarray, fold: int, out: Tiles) -> Iterator[slice]:
@@ -73,7 +80,7 @@ def unfolding(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Ite
     biases = bias.reshape(2, 1, 2, 1, width).repeat(size, 3)
     quarters = out.computed.reshape(2, 2, 2, 2, -1, width)
     for batch in _batches(out, size):
-        result = np.matmul(x.take(addresses[:, None, :, None, batch]), kernels, out=quarters[..., batch, :])
+        result = np.matmul(_gathered(x, addresses[:, None, :, None, batch]), kernels, out=quarters[..., batch, :])
         result += biases[..., : result.shape[4], :]
         yield batch
 
@@ -84,7 +91,7 @@ def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarr
     addresses = x.addresses(out.places, TILE, range(-1, TILE + 1))
     # Wide layers take enough tiles at once to pay for reading their kernels.
     size = max(_BATCH_VALUES // (36 * widest), widest)
-    ping, pong = np.empty((2, 36 * size * widest), x.values.dtype)
+    ping, pong = scratch((2, 36 * size * widest), x.values.dtype)
     for batch in _batches(out, size):
         used = 36 * (batch.stop - batch.start) * before
         x.take(addresses[:, :, batch], ping[:used].reshape(6, 6, -1, before))

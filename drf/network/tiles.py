@@ -84,7 +84,7 @@ class Tiles:
         found += (columns & 3) * count
         return found
 
-    def take(self, addresses: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    def take(self, addresses: np.ndarray, out: np.ndarray) -> np.ndarray:
         return self.values.reshape(-1, self.values.shape[3]).take(addresses, axis=0, out=out, mode="clip")
 
     def planes(self, unfold: int = 1) -> np.ndarray:
