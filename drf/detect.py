@@ -22,7 +22,7 @@ from .outlines.objects import REACH_M, Objects, draw, outline_regions
 from .outlines.stitching import Stitcher, split_at_border
 from .outlines.trimming import Trimmer
 from .parallel import ALL_CORES, Workers
-from .polygons import affine, as_array, burn_in, clip, polygon_parts, repaired
+from .polygons import affine, as_array, cells_within, clip, polygon_parts, repaired
 from .progress import SILENT, Progress
 from .rasters import RasterPlan, RasterWriter
 from .tables import Table, spooled
@@ -97,6 +97,10 @@ class Detection:
         self._reach = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
         self._with_images = False
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
+        region = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
+        # Blocks reach past the region by different amounts, so buildings are cut off at one distance from it.
+        self._surroundings = region.buffer(self._reach, quad_segs=2) & self.image_window.box
+        self._region_in_cells = region
         #: The probability image, with a pixel per cell.
         self.image = RasterPlan.of_cells(self.ortho, self.image_window, self._cell, ("probability",))
         #: After `run`: the ground, in the raster's CRS, for which a web layer gave no picture.
@@ -123,7 +127,8 @@ class Detection:
 
     def _batches(self, workers: Workers, progress: Progress, watch: Watcher | None) -> Iterator[Table]:
         layout, self._with_images = self.model.layout, watch is not None
-        rows = self.ortho.blocks(layout.block, layout.unit)
+        ground = affine(self._surroundings, np.diag([self._cell, self._cell, 1]))
+        rows = self.ortho.blocks(layout.block, layout.unit, ground)
         windows = [window for row in rows for window in row]
         next_tops = [min(window.top for window in row) / self._cell for row in rows[1:]] + [math.inf]
         # Where the next block of its row begins, and the next row, in cells.
@@ -175,9 +180,10 @@ class Detection:
         usable[on_raster] = picture.valid[on_raster]
         images = label_cells(self.model, picture, usable, self.settings.threshold, window.relative_to(outer))
         outer, core = outer.in_cells(self._cell), self._core(window)
+        inner = core.slices(outer)
+        images.found[inner] = cells_within(images.found[inner], core, self._surroundings)
         cells = gather_cells(images, outer, core, self._reach)
         finished, unfinished = split_at_border(cells, core)
-        inner = core.slices(outer)
         void = np.isnan(images.log_odds[inner])
         unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
         watched = (self._probability(images.log_odds[inner], core), images.shades[inner]) if self._with_images else None
@@ -185,9 +191,7 @@ class Detection:
 
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
         probability = (sigmoid(log_odds) * 256).round() / 256  # few levels compress well
-        region = affine(as_array(self.ortho.region), np.diag([1 / self._cell, 1 / self._cell, 1]))
-        if not region[0].contains(core.box.buffer(-0.5)):
-            probability[burn_in(region, core) == 0] = np.nan
+        probability[~cells_within(np.ones(core.shape, bool), core, self._region_in_cells)] = np.nan
         return probability
 
     def _drawn(self, cells: Cells) -> Objects:

@@ -125,3 +125,14 @@ def burn(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 def burn_in(polygons: np.ndarray, window: Window) -> np.ndarray:
     return burn(affine(polygons, np.linalg.inv(window.from_pixels)), window.shape)
+
+
+def cells_within(cells: np.ndarray, window: Window, limit: shapely.Geometry) -> np.ndarray:
+    """Those of the true `cells` of a window whose centres lie in `limit`."""
+    part = repaired(as_array(limit & window.box))[0]
+    if part.contains(window.box.buffer(-0.5)):
+        return cells
+    shapely.prepare(part)
+    (rows, columns), inside = cells.nonzero(), cells.copy()
+    inside[cells] = shapely.intersects_xy(part, columns + (window.left + 0.5), rows + (window.top + 0.5))
+    return inside

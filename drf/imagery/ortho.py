@@ -88,8 +88,8 @@ class Ortho:
             return shapely.area(in_crs) * self.grid.metres**2 / abs(np.linalg.det(self.grid.transform))
         return areas_m2(in_crs, self.crs)
 
-    def blocks(self, side: int, unit: int) -> list[list[Window]]:
-        """Rows of blocks that cover the region, each of up to `side`² pixels. The number of workers has no say."""
+    def blocks(self, side: int, unit: int, ground: shapely.Geometry | None = None) -> list[list[Window]]:
+        """Rows of blocks of up to `side`² pixels over `ground` or the region. The number of workers has no say."""
         facts = self.source.facts
         bands = len(self.radiometry.channels) + len(self.radiometry.masks)
         per_pixel = bands * facts.dtype.itemsize * math.prod(self.grid.ratios)
@@ -98,7 +98,7 @@ class Ortho:
         height = math.isqrt(pixels)
         if facts.striped:  # wide, low blocks decode each strip the fewest times
             height = min(height, max(2 * WINDOW, pixels // Window.around(self.region, WINDOW).shape[1]))
-        return blocks(self.region, (height, pixels // height), unit)
+        return blocks(ground or self.region, (height, pixels // height), unit)
 
     def read(self, window: Window) -> Picture:
         """Any window of the working grid. What lies off the raster is not valid."""

@@ -118,17 +118,12 @@ def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp
     ring = town_box(0, 0, 200, 200).centroid.buffer(90).exterior.buffer(25)
     areas = [Shapes(np.array([ring]), None)] if area else []
     small, whole = (
-        Table.joined(
-            Detection(
-                source, Brightness(side), Settings(min_area=0.5, outline="sites" if area else "regularised"), areas
-            ).run()
-        ).geometries
+        Table.joined(Detection(source, Brightness(side), Settings(min_area=0.5), areas).run()).geometries
         for side in (256, 1024)
     )
     assert overlap(small) < 1e-6
-    if not area:  # beyond an area's edge, blocks of other sizes see more or less of a building
-        assert np.sort(shapely.area(small)) == pytest.approx(np.sort(shapely.area(whole)), abs=1e-4)
-    assert iou(small, whole) > (0.97 if area else 1 - 1e-6)
+    assert np.sort(shapely.area(small)) == pytest.approx(np.sort(shapely.area(whole)), abs=1e-4)
+    assert iou(small, whole) > 1 - 1e-6
 
 
 def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):
