@@ -97,10 +97,10 @@ class Detection:
         self._reach = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
         self._with_images = False
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
-        region = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
+        self._region_in_cells = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
         # Blocks reach past the region by different amounts, so buildings are cut off at one distance from it.
-        self._surroundings = region.buffer(self._reach, quad_segs=2) & self.image_window.box
-        self._region_in_cells = region
+        around = self._region_in_cells.simplify(self._reach / 4).buffer(self._reach + 1, quad_segs=2)
+        self._surroundings = around & self.image_window.box
         #: The probability image, with a pixel per cell.
         self.image = RasterPlan.of_cells(self.ortho, self.image_window, self._cell, ("probability",))
         #: After `run`: the ground, in the raster's CRS, for which a web layer gave no picture.

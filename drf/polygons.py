@@ -66,6 +66,21 @@ def has_polygons(geometries: np.ndarray) -> bool:
     return bool(len(polygon_parts(geometries)[0]))
 
 
+def _part_in(box: shapely.Polygon, limit: shapely.Geometry) -> shapely.Geometry:
+    return gather_parts(*polygon_parts(as_array(limit & box)), 1)[0]
+
+
+def _intersections(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:
+    """Halving the ground again and again spares each polygon the far parts of a detailed limit."""
+    if len(polygons) < 8 or shapely.get_num_coordinates(limit) < 200:
+        return shapely.intersection(polygons, limit)
+    corners, result = shapely.bounds(polygons)[:, :2], polygons.copy()
+    for half in np.array_split(np.argsort(corners[:, np.ptp(corners, axis=0).argmax()]), 2):
+        near = _part_in(shapely.box(*shapely.total_bounds(polygons[half])), limit)
+        result[half] = _intersections(polygons[half], near)
+    return result
+
+
 def clip(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:
     """What lies within `limit`. Only the polygons on its border pay for an intersection."""
     limit = copy.copy(limit)  # a prepared geometry must not be shared between threads
@@ -74,7 +89,7 @@ def clip(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:
     outer = np.flatnonzero(~shapely.contains_properly(limit, polygons))
     crossing = outer[shapely.intersects(limit, polygons[outer])]
     clipped[outer] = EMPTY
-    clipped[crossing] = gather_parts(*polygon_parts(shapely.intersection(polygons[crossing], limit)), len(crossing))
+    clipped[crossing] = gather_parts(*polygon_parts(_intersections(polygons[crossing], limit)), len(crossing))
     return clipped
 
 
@@ -129,7 +144,7 @@ def burn_in(polygons: np.ndarray, window: Window) -> np.ndarray:
 
 def cells_within(cells: np.ndarray, window: Window, limit: shapely.Geometry) -> np.ndarray:
     """Those of the true `cells` of a window whose centres lie in `limit`."""
-    part = repaired(as_array(limit & window.box))[0]
+    part = _part_in(window.box, limit)
     if part.contains(window.box.buffer(-0.5)):
         return cells
     shapely.prepare(part)

@@ -12,7 +12,7 @@ from drf.outlines.cells import CellImages, gather_cells
 from drf.outlines.objects import draw, outline_regions
 from drf.outlines.regularising import regularise
 from drf.outlines.trimming import Trimmer
-from drf.polygons import affine, as_array, burn
+from drf.polygons import affine, as_array, burn, clip
 from tests.helpers import iou, overlap
 
 seeds = st.integers(0, 10**6)
@@ -101,3 +101,13 @@ def test_a_courtyard_is_kept_and_squared():
 def test_a_rectangle_is_left_as_it_is(angle, width, depth):
     rectangle = rotate(shapely.box(0, 0, width, depth), angle)
     assert iou(regularise(as_array(rectangle), 1.25), [rectangle]) > 0.999
+
+
+@given(st.integers(0, 10**6))
+def test_clipping_to_a_detailed_limit_is_a_plain_intersection(seed):
+    random = np.random.default_rng(seed)
+    limit = shapely.union_all(shapely.buffer(shapely.points(random.integers(0, 40, (60, 2))), 2, quad_segs=2))
+    corners = random.integers(0, 40, (2, 80))
+    boxes = shapely.box(*corners, *(corners + random.integers(1, 9, corners.shape)))
+    expected = shapely.buffer(shapely.intersection(boxes, limit), 0)
+    assert shapely.area(shapely.symmetric_difference(clip(boxes, limit), expected)).max() < 1e-9
