@@ -14,7 +14,7 @@ from rasterio.features import geometry_mask
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
 
-from drf.io.mosaic import open_raster
+from drf.io.mosaic import _facts, _vrt, open_raster
 from drf.io.vectors import read_shapes
 from drf.polygons import affine
 from scripts.town import CRS, PIXEL
@@ -302,6 +302,15 @@ def truncated(town, folder, name="cut.tif", driver="GTiff"):
     return path
 
 
+def with_a_truncated_sheet(town, folder):
+    for top in (0, 640):
+        place = town.transform * Affine.translation(0, top)
+        path = write_raster(folder / f"{top}.jpg", town.pixels[:, top : top + 640], place, driver="JPEG")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    (folder / "cut.vrt").write_text(_vrt([_facts(str(each)) for each in folder.glob("*.jpg")]))
+    return folder / "cut.vrt"
+
+
 #: Rasters that must be refused, and what the message says.
 REFUSED = {
     "no CRS.*PIXEL_SIZE": lambda town, folder: plain(town, folder, crs=None),
@@ -310,6 +319,7 @@ REFUSED = {
     "do not fit.*CRS": lambda town, folder: plain(town, folder, crs="EPSG:4326"),
     "cut.tif.*damaged or incomplete": truncated,
     "cut.jpg.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.jpg", "JPEG"),
+    "cut.vrt.*damaged or incomplete": with_a_truncated_sheet,
     "cut.img.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.img", "ENVI"),
     "cut.png.*damaged or incomplete": lambda town, folder: truncated(town, folder, "cut.png", "PNG"),
 }

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from qgis.core import QgsProviderRegistry, QgsRasterBlockFeedback, QgsRasterDataProvider, QgsRasterLayer
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QThread
+from qgis.PyQt.QtCore import QFileInfo, QThread
 
 from ...drf.imagery.source import CACHE_BYTES
 
@@ -59,6 +59,9 @@ class Providers:
         # Clones can share the layer's dataset, which is not ours to close. GDAL's PostGIS driver needs that sharing.
         self._own_files = layer.providerType() == "gdal" and not self._uri.startswith("PG:")
         self._reopens = self._own_files and not self._uri.lower().endswith(_SEQUENTIAL)
+        # Opening a VRT takes as long as its list of sheets, so a long one is reopened less often.
+        listed = QFileInfo(self._uri).size() if self._uri.lower().endswith(".vrt") else 0
+        self._most_bytes = max(CACHE_BYTES, 15 * listed)
         self._idle: list[_Copy] = []
         self._lock = threading.Lock()
 
@@ -77,7 +80,7 @@ class Providers:
         with self._lock:
             copy = self._idle.pop() if self._idle else self._new()
         with copy as provider:
-            if self._reopens and copy.bytes_read and copy.bytes_read + size > CACHE_BYTES:
+            if self._reopens and copy.bytes_read and copy.bytes_read + size > self._most_bytes:
                 with self._lock:
                     provider.reloadData()
                 copy.bytes_read = 0
