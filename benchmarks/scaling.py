@@ -40,7 +40,7 @@ def repeated(down: int, across: int) -> Path:
 
 
 def on_dask(raster: Path) -> str:
-    """Through the Python API, with the cluster already running."""
+    """Through the Python API, on a cluster that has just started."""
     with import_module("distributed").LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
