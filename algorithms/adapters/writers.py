@@ -21,6 +21,8 @@ from ...drf.tables import Table, kept_names
 from .vectors import Features
 
 _TYPES = {"i": QMetaType.Type.Int, "f": QMetaType.Type.Double, "O": QMetaType.Type.QString}
+#: A tile is compressed again by each flush that touches it.
+_BYTES_PER_FLUSH = 8_000_000
 
 
 def _fields(table: Table, kept: QgsFields) -> QgsFields:
@@ -85,15 +87,27 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
         try:
             result = action()
         except RuntimeError as error:
-            raise OSError(error) from error.with_traceback(None)  # whose frames would keep the file open
+            raise OSError(error) from error.with_traceback(None)
+        finally:
+            del action  # which would keep the file open from a traceback, as would GDAL's own frames
         if gdal.GetLastErrorType() >= gdal.CE_Failure:
             raise OSError(gdal.GetLastErrorMsg())
         return result
 
-    def write(window: Window, values: np.ndarray) -> None:
-        checked(lambda: out.WriteRaster(window.left, window.top, *window.shape[::-1], values.astype("f4").tobytes()))
-        for number in range(1, len(plan.bands) + 1):  # or else the tiles would pile up in GDAL's cache
+    pending: list[tuple[Window, bytes]] = []
+
+    def flush() -> None:
+        """Tiles must not linger in GDAL's cache, where they would pile up, and other threads could push them out."""
+        for at, data in pending:
+            checked(partial(out.WriteRaster, at.left, at.top, *at.shape[::-1], data))
+        pending.clear()
+        for number in range(1, len(plan.bands) + 1):
             checked(out.GetRasterBand(number).FlushCache)
+
+    def write(window: Window, values: np.ndarray) -> None:
+        pending.append((window, values.astype("f4").tobytes()))
+        if sum(len(data) for _, data in pending) >= _BYTES_PER_FLUSH:
+            flush()
 
     options = [f"{name}={value}" for name, value in CREATION_OPTIONS.items()]
     driver = gdal.GetDriverByName("GTiff")
@@ -105,6 +119,7 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
             out.GetRasterBand(number).SetDescription(name)
             out.GetRasterBand(number).SetNoDataValue(float("nan"))
         yield write
+        flush()
         checked(lambda: out.FlushCache())
     finally:
         out = None

@@ -1,6 +1,6 @@
 """Which bands are the picture, and how their values become bytes. Decided once for a whole raster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,7 +50,13 @@ def flagged(planes: np.ndarray, facts: Facts, bands: Sequence[int]) -> np.ndarra
     return np.logical_and.reduce(per_band) if per_band else np.zeros(planes.shape[1:], bool)
 
 
-def _sample(source: Source, step: int, bands: Sequence[int]) -> np.ndarray:
+def _varies(patch: np.ndarray) -> bool:
+    return bool(patch.max() > patch.min())
+
+
+def _sample(
+    source: Source, step: int, bands: Sequence[int], has_data: Callable[[np.ndarray], object] = _varies
+) -> np.ndarray:
     """Small patches on a fixed lattice over the whole raster, stacked: (bands, rows, columns)."""
     rows, columns = (length // step for length in source.facts.shape)
     for count in (8, 32):
@@ -61,7 +67,7 @@ def _sample(source: Source, step: int, bands: Sequence[int]) -> np.ndarray:
         windows = [Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE) for top in tops for left in lefts]
         patches = [source.read(each.within(Window(0, 0, rows, columns)), step, bands) for each in windows]
         # A corridor survey fills so little of its extent that it takes the finer lattice to meet it.
-        if sum(np.nan_to_num(patch[0]).max() > np.nan_to_num(patch[0]).min() for patch in patches) >= 8:
+        if sum(bool(has_data(np.nan_to_num(patch[0]))) for patch in patches) >= 8:
             break
     return np.concatenate(patches, axis=1)
 
@@ -122,7 +128,7 @@ def choose_radiometry(source: Source, step: int, wanted: Sequence[str], per_metr
         raise DrfError(f"{facts.name} holds complex numbers, not a photograph. Use an orthophoto.")
     roles = [band.role for band in facts.bands]
     for band, role in enumerate(roles):
-        if role == "alpha" and not _is_transparency(_sample(source, step, [band])):
+        if role == "alpha" and not _is_transparency(_sample(source, step, [band], np.any)):
             roles[band] = "unknown"
     channels = _colour_bands(facts, roles)
     if "nir" in wanted:

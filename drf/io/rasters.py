@@ -90,7 +90,8 @@ class FileSource:
                 if stored:
                     dataset.read(stored, window=_as_rasterio(window, step), out=pixels[: len(stored)])
                 if len(stored) < len(bands):
-                    pixels[-1] = dataset.read_masks(1, window=_as_rasterio(window, step), out_shape=window.shape) > 0
+                    masks = dataset.read_masks([1], window=_as_rasterio(window, step), out_shape=(1, *window.shape))
+                    pixels[-1:] = masks > 0
         except RasterioError as error:
             cause = error.__cause__ or error
             raise DrfError(f"Cannot read {self.facts.name}: it is damaged or incomplete ({cause}).") from error

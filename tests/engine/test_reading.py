@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from drf import api
 from drf.imagery import strips
+from drf.imagery.radiometry import RGB, choose_radiometry
 from drf.imagery.readers import on_lasting_thread
 from drf.imagery.source import Band, Facts
 from drf.imagery.strips import Strips
@@ -33,6 +34,12 @@ class Noise:
 
     def read(self, window, step, bands):
         return self.pixels[list(bands), ::step, ::step][:, window.top : window.bottom, window.left : window.right]
+
+
+def test_an_alpha_band_is_recognised_from_a_few_patches(town, tmp_path):
+    source, reads = watched(forms.alpha(town, tmp_path).path)
+    assert choose_radiometry(source, 1, RGB).masks == (3,)
+    assert len(reads) == 64
 
 
 def test_no_thread_that_has_read_a_raster_ends(ortho, tmp_path):
