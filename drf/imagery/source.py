@@ -11,8 +11,9 @@ from ..polygons import affine, as_array
 from .readers import on_lasting_thread
 from .windows import Window
 
-#: GDAL settings without which a truncated file reads as if it were whole.
-STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
+#: GDAL settings without which a truncated file reads as if it were whole. GDAL 3.10 loses the errors of the threads
+#: that it starts for a VRT's sheets.
+STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO", "VRT_NUM_THREADS": "1"}
 #: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
 CACHE_BYTES = 32_000_000
 
