@@ -100,7 +100,7 @@ class Detection:
         self._region_in_cells = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
         # Blocks reach past the region by different amounts, so buildings are cut off at one distance from it, far
         # enough that the cut seldom sways their walls.
-        around = self._region_in_cells.simplify(self._reach / 4).buffer(3 * self._reach, quad_segs=2)
+        around = shapely.simplify(self._region_in_cells, self._reach / 4).buffer(3 * self._reach, quad_segs=2)
         self._surroundings = around & self.image_window.box
         #: The probability image, with a pixel per cell.
         self.image = RasterPlan.of_cells(self.ortho, self.image_window, self._cell, ("probability",))
