@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from types import ModuleType
 from typing import Any
 
@@ -106,12 +107,23 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _put_off_numpy_tools() -> None:
+    """SciPy asks for all of NumPy's submodules, and these two, which no job uses, take an eighth of the start-up."""
+    for name in ("f2py", "testing"):
+        if f"numpy.{name}" not in sys.modules and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(sys.modules["numpy"], name, module)
+
+
 def _imported_api() -> ModuleType:
     """Modules make no garbage, so the collector need not search them, while they load or later."""
     gc.disable()
     try:
         for module in ("rasterio", "pyogrio"):
             require(module)
+        _put_off_numpy_tools()
         return import_module(".api", __package__)
     finally:
         gc.freeze()
