@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+#: Blocks differ by a row and a column of windows, and growing for each larger one would mean fresh pages again.
+_HEADROOM = 1.4
 _kept = threading.local()
 
 
@@ -13,7 +15,7 @@ def _memory(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
     pieces, size = vars(_kept), count * dtype.itemsize
     if purpose not in pieces or len(pieces[purpose]) < size:
         pieces.pop(purpose, None)  # the old piece goes first, so that the two are never held at once
-        pieces[purpose] = np.empty(size, np.uint8)
+        pieces[purpose] = np.empty(int(size * _HEADROOM), np.uint8)
     return pieces[purpose][:size].view(dtype)
 
 

@@ -1,6 +1,6 @@
 """A layer's output, kept only for some tiles of 4 × 4 cells, so that work and memory follow the buildings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,36 +12,25 @@ def tiled(shape: tuple[int, ...], side: int = TILE) -> tuple[int, int]:
     return -(-shape[0] // side), -(-shape[1] // side)
 
 
-def room(count: int, width: int) -> int:
-    """How many values it takes to keep so many tiles."""
-    return TILE * TILE * (1 + count) * width
-
-
 @dataclass(frozen=True)
 class Tiles:
     #: Shaped (4, 4, tiles, channels), so that each place in a tile is one matrix. Tile 0 is all zeros.
     values: np.ndarray
     #: The number of each tile, and a ring around them. It is 0 in that ring, and for tiles that are not kept.
     numbers: np.ndarray
-    #: The row and the column of each tile from 1 on.
-    places: tuple[np.ndarray, ...]
+    #: The row and the column of each tile from 1 on: (2, tiles).
+    places: np.ndarray
     #: In cells.
     shape: tuple[int, int]
 
     @classmethod
-    def blank(
-        cls,
-        shape: tuple[int, int],
-        width: int,
-        dtype: np.dtype,
-        chosen: np.ndarray | None = None,
-        memory: np.ndarray | None = None,
-    ) -> "Tiles":
-        """Room for all tiles or the `chosen` ones, in new memory or in a flat array."""
-        places = (np.ones(tiled(shape), bool) if chosen is None else chosen).nonzero()
-        count, numbers = len(places[0]), np.zeros(np.add(tiled(shape), 2), np.intp)
-        numbers[1:-1, 1:-1][places] = np.arange(1, count + 1)
-        values = (np.empty(room(count, width), dtype) if memory is None else memory).reshape(TILE, TILE, -1, width)
+    def blank(cls, shape: tuple[int, int], width: int, dtype: np.dtype, chosen: np.ndarray | None = None) -> "Tiles":
+        """Room for all tiles, or for the `chosen` ones."""
+        chosen = np.ones(tiled(shape), bool) if chosen is None else chosen
+        places, numbers = np.array(chosen.nonzero()), np.zeros(np.add(tiled(shape), 2), np.intp)
+        count = places.shape[1]
+        numbers[1:-1, 1:-1][chosen] = np.arange(1, count + 1)
+        values = np.empty((TILE, TILE, 1 + count, width), dtype)
         values[:, :, 0] = 0
         return cls(values, numbers, places, shape)
 
@@ -59,6 +48,16 @@ class Tiles:
     def computed(self) -> np.ndarray:
         return self.values[:, :, 1:]
 
+    def room(self, width: int) -> int:
+        """How many values it takes to keep these tiles with so many channels."""
+        return TILE * TILE * self.values.shape[2] * width
+
+    def blank_in(self, memory: np.ndarray) -> "Tiles":
+        """The same tiles, with as many channels as a flat array has `room` for."""
+        values = memory.reshape(*self.values.shape[:3], -1)
+        values[:, :, 0] = 0
+        return replace(self, values=values)
+
     def under(self, other: "Tiles", batch: slice) -> np.ndarray:
         """The values for a batch of the tiles of a layer of the same shape, which keeps no tiles that this lacks."""
         if other.values.shape == self.values.shape:
@@ -73,15 +72,20 @@ class Tiles:
         if columns := self.shape[1] % TILE:
             self.computed[:, columns:, self.places[1] == self.shape[1] // TILE] = 0
 
-    def addresses(self, places: tuple[np.ndarray, ...], step: int, offsets: range) -> np.ndarray:
-        """Where cell `step` · place + offset is kept, for each offset down and across: (offsets, offsets, places)."""
-        rows, columns = (step * each + np.array(offsets)[:, None] + TILE for each in places)
-        count, (down, across) = self.values.shape[2], self.numbers.shape
-        found = self.numbers.take(
-            (np.minimum(rows >> 2, down - 1) * across)[:, None] + np.minimum(columns >> 2, across - 1)
-        )
-        found += ((rows & 3) * (TILE * count))[:, None]
-        found += (columns & 3) * count
+    def addresses(self, places: np.ndarray, step: int, offsets: range) -> np.ndarray:
+        """Where cell `step` · place + offset is kept, for each offset down and across: (offsets, offsets, places).
+
+        A `step` shorter than a tile takes offsets below it. Cells past the ring get the address of any other.
+        """
+        count, across = self.values.shape[2], self.numbers.shape[1]
+        tile, cell = np.divmod(np.array(offsets)[:, None] + TILE, TILE)
+        within = (TILE * cell[:, None] + cell) * count
+        if step < TILE:
+            places, corners = np.divmod(step * places, TILE)
+            within = within + np.array([TILE * count, count]) @ corners
+        firsts = max(1, step // TILE) * np.array([across, 1]) @ places
+        found = self.numbers.take(firsts + (across * tile[:, None] + tile), mode="clip")
+        found += within
         return found
 
     def take(self, addresses: np.ndarray, out: np.ndarray) -> np.ndarray:
