@@ -3,7 +3,7 @@
 import numpy as np
 
 _CHUNK = 16
-_STRIP = 16 * _CHUNK
+_STRIP = 8 * _CHUNK
 
 
 class Axis:

@@ -8,6 +8,8 @@ import numpy as np
 
 #: Blocks differ by a row and a column of windows, and growing for each larger one would mean fresh pages again.
 _HEADROOM = 1.4
+#: Starting on one keeps vector loads within cache lines, and lets Linux back the batches with such pages.
+_HUGE_PAGE = 2 << 20
 _kept = threading.local()
 
 
@@ -15,7 +17,8 @@ def _memory(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
     pieces, size = vars(_kept), count * dtype.itemsize
     if purpose not in pieces or len(pieces[purpose]) < size:
         pieces.pop(purpose, None)  # the old piece goes first, so that the two are never held at once
-        pieces[purpose] = np.empty(int(size * _HEADROOM), np.uint8)
+        piece = np.empty(int(size * _HEADROOM) + 3 * _HUGE_PAGE, np.uint8)
+        pieces[purpose] = piece[-piece.ctypes.data % _HUGE_PAGE :]
     return pieces[purpose][:size].view(dtype)
 
 
