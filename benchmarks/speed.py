@@ -17,7 +17,7 @@ from drf.parallel import one_blas_thread
 from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
-ROUNDS = 3
+ROUNDS = 9
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)

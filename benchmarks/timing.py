@@ -25,11 +25,10 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
     measure = "import resource, subprocess, sys, time; start = time.perf_counter(); "
     measure += "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
     measure += "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    dropped: tuple[str, ...] = ("PYTHONDONTWRITEBYTECODE",)  # an installed program is not compiled at every start
     if command[0] == PYTHON:  # QGIS's environment would make the pip install load QGIS's GDAL plugins too
-        inherited = (environment or os.environ).items()
-        environment = {
-            name: value for name, value in inherited if not name.startswith(("GDAL_", "PROJ_", "PYTHONPATH"))
-        }
+        dropped += ("GDAL_", "PROJ_", "PYTHONPATH")
+    environment = {name: value for name, value in (environment or os.environ).items() if not name.startswith(dropped)}
     printed = subprocess.check_output([PYTHON, "-S", "-c", measure, *map(str, command)], env=environment)
     seconds, megabytes = map(float, printed.split())
     return seconds, megabytes

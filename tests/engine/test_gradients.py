@@ -37,6 +37,14 @@ def test_folding_moves_cells_into_channels_and_back():
     assert unfolded.planes().tolist() == folded.planes(2).tolist() == [x[..., 0].tolist()]
 
 
+@given(st.integers(1, 11), st.integers(1, 11), st.sampled_from([2, 4, 8]))
+def test_any_fold_takes_the_cells_under_each_cell(rows, columns, by):
+    x = np.random.default_rng(rows).random((rows * by, columns * by, 1))
+    same, out = (np.eye(by * by)[None, None], np.zeros(by * by)), Tiles.blank((rows, columns), by * by, x.dtype)
+    assert apply(Layer(by * by, size=1, fold=by), Tiles.of(x), *same, out).planes(by).tolist() == [x[..., 0].tolist()]
+    assert out.values.sum() == pytest.approx(x.sum())
+
+
 SHARED_SKIP = (Layer(4, size=1, fold=4), Layer(4, skip=0), Layer(4, skip=0), LAYERS[-1])
 
 
