@@ -1,6 +1,7 @@
 """The whole job against the U-Net yardstick."""
 
 import os
+import random
 import subprocess
 import timeit
 from collections.abc import Callable
@@ -48,9 +49,10 @@ def network_gflops(model: NetworkModel) -> str:
 
 
 def in_turns(jobs: dict[str, Callable[[], float]]) -> dict[str, float]:
-    """The median of each. Taking turns spreads the machine's slow spells over all."""
-    rounds = [[job() for job in jobs.values()] for _ in range(ROUNDS)]
-    return dict(zip(jobs, np.median(rounds, axis=0).tolist(), strict=True))
+    """The median of each. A job's speed depends on the one before and on the moment, so each round is shuffled."""
+    order = random.Random(0)
+    rounds = [{title: jobs[title]() for title in order.sample(list(jobs), len(jobs))} for _ in range(ROUNDS)]
+    return {title: float(np.median([each[title] for each in rounds])) for title in jobs}
 
 
 def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
