@@ -17,6 +17,7 @@ def _memory(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
     pieces, size = vars(_kept), count * dtype.itemsize
     if purpose not in pieces or len(pieces[purpose]) < size:
         pieces.pop(purpose, None)  # the old piece goes first, so that the two are never held at once
+        # One page is spent on the start, and NumPy asks for huge pages only from 4 MB up.
         piece = np.empty(int(size * _HEADROOM) + 3 * _HUGE_PAGE, np.uint8)
         pieces[purpose] = piece[-piece.ctypes.data % _HUGE_PAGE :]
     return pieces[purpose][:size].view(dtype)

@@ -10,7 +10,7 @@ from ..arrays import enlarge, reduce_cells
 from .architecture import PATCH, Layer, strides
 from .arena import Arena
 from .convolution import folded, pointwise, unfolding, winograd, winograd_gradient
-from .tiles import TILE, Tiles, tiled
+from .tiles import TILE, Tiles, room, tiled
 
 #: The network was trained on (byte - GREY) / CONTRAST.
 _GREY, _CONTRAST = 128, 64
@@ -69,17 +69,16 @@ def outputs(
     wanted = np.ones(tiled(pixels.shape, PATCH), bool) if wanted is None else wanted
     layers = [*layers[:-1], replace(layers[-1], width=len(weights[-1]), unfold=1)]
     shapes = [(pixels.shape[0] // each, pixels.shape[1] // each) for each in strides(layers)]
-    most = sum(
-        TILE * TILE * (1 + math.prod(tiled(shape))) * layer.width for layer, shape in zip(layers, shapes, strict=True)
-    )
+    most = sum(room(math.prod(tiled(shape)), layer.width) for layer, shape in zip(layers, shapes, strict=True))
     dtype, done, plans = weights[0].dtype, list[Tiles](), dict[object, Tiles]()
     arena = None if keep else Arena(most, dtype)
     for number, (layer, shape) in enumerate(zip(layers, shapes, strict=True)):
         # Patches are only ever cleared, so their count tells whether an earlier layer's tiles still hold.
         if (key := (shape, np.count_nonzero(wanted))) not in plans:
             plans[key] = Tiles.blank(shape, 0, dtype, touched(wanted, len(pixels) // shape[0]))
-        size, needed = plans[key].room(layer.width), {number - 1, *(each.skip for each in layers[number:])}
-        out = plans[key].blank_in(arena.take(size, needed) if arena else np.empty(size, dtype))
+        plan, needed = plans[key], {number - 1, *(each.skip for each in layers[number:])}
+        size = room(plan.places.shape[1], layer.width)
+        out = plan.blank_in(arena.take(size, needed) if arena else np.empty(size, dtype))
         x, skip = done[-1] if done else pixels, None if layer.skip is None else done[layer.skip]
         done.append(apply(layer, x, weights[2 * number], weights[2 * number + 1], out, skip, number < len(layers) - 1))
         yield out

@@ -12,6 +12,11 @@ def tiled(shape: tuple[int, ...], side: int = TILE) -> tuple[int, int]:
     return -(-shape[0] // side), -(-shape[1] // side)
 
 
+def room(count: int, width: int) -> int:
+    """How many values it takes to keep so many tiles."""
+    return TILE * TILE * (1 + count) * width
+
+
 @dataclass(frozen=True)
 class Tiles:
     #: Shaped (4, 4, tiles, channels), so that each place in a tile is one matrix. Tile 0 is all zeros.
@@ -30,9 +35,7 @@ class Tiles:
         places, numbers = np.array(chosen.nonzero()), np.zeros(np.add(tiled(shape), 2), np.intp)
         count = places.shape[1]
         numbers[1:-1, 1:-1][chosen] = np.arange(1, count + 1)
-        values = np.empty((TILE, TILE, 1 + count, width), dtype)
-        values[:, :, 0] = 0
-        return cls(values, numbers, places, shape)
+        return cls(np.empty(0), numbers, places, shape).blank_in(np.empty(room(count, width), dtype))
 
     @classmethod
     def of(cls, image: np.ndarray) -> "Tiles":
@@ -48,13 +51,9 @@ class Tiles:
     def computed(self) -> np.ndarray:
         return self.values[:, :, 1:]
 
-    def room(self, width: int) -> int:
-        """How many values it takes to keep these tiles with so many channels."""
-        return TILE * TILE * self.values.shape[2] * width
-
     def blank_in(self, memory: np.ndarray) -> "Tiles":
         """The same tiles, with as many channels as a flat array has `room` for."""
-        values = memory.reshape(*self.values.shape[:3], -1)
+        values = memory.reshape(TILE, TILE, 1 + self.places.shape[1], -1)
         values[:, :, 0] = 0
         return replace(self, values=values)
 
