@@ -90,3 +90,9 @@ def refocus(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((*pixels.shape[:2], 1), np.float32) * rng.uniform(2, 7)
         return (pixels + noise).clip(0, 255).astype(np.uint8)
     return pixels
+
+
+def compress(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Add the noise of a JPEG file."""
+    _, data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])
+    return cv2.imdecode(data, cv2.IMREAD_COLOR)

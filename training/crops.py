@@ -40,13 +40,15 @@ class SceneCrops:
             )
         self.columns, self.cumulative = cells.shape[1], np.cumsum(odds)
 
-    def cut(self, rng: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def cut(
+        self, rng: np.random.Generator, side: int, pixel_size: float = PIXEL_SIZE
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         cell = int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
         centre = (np.array(divmod(cell, self.columns)[::-1]) + rng.random(2)) * CELL
         zoom = np.exp(rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.7, 0.4))
         angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        linear = turn * [rng.choice([-1, 1]), np.exp(rng.normal(0, 0.05))] * zoom * PIXEL_SIZE / self.size
+        linear = turn * [rng.choice([-1, 1]), np.exp(rng.normal(0, 0.05))] * zoom * pixel_size / self.size
         corner = centre - linear @ [side / 2, side / 2]
 
         def warp(array: np.ndarray, matrix: np.ndarray, shape: int, flags: int, border: int = 0) -> np.ndarray:

@@ -25,13 +25,14 @@ class Scene:
     share: float  # of the training crops
     trust: float  # in its labels, against the teacher's
     party_walls: bool  # whether touching buildings are separate polygons
+    finest: float = 0.3  # in metres: finer imagery is averaged down to this in the cache
 
     @property
     def name(self) -> str:
         return Path(self.folder).name
 
     def cached(self, part: str) -> Path:
-        return WORK / f"{self.name}-{part}.npy"
+        return WORK / f"{self.name}-{self.finest}-{part}.npy"
 
 
 SCENES = (
@@ -54,14 +55,14 @@ SCENES = (
 
 
 def cache(scene: Scene) -> None:
-    """Save the pixels, the building numbers and the pixel size.
+    """Save the pixels, the building numbers and the pixel size of the cache and of the scene.
 
     Fine imagery stays finer than the working grid, so that rotated crops are as sharp as real input.
     """
     with rasterio.open(DATA / scene.folder / "ortho.tif") as raster:
         mercator = raster.crs.to_epsg() == 3857
         native = raster.res[0] / (math.cosh(raster.bounds.top / 6378137) if mercator else 1)
-        size = min(max(native, 0.3), 0.5)
+        size = min(max(native, scene.finest), 0.5)
         shape = (round(raster.height * native / size), round(raster.width * native / size))
         kernel = Resampling.average if size > native else Resampling.bilinear
         pixels = raster.read((1, 2, 3), out_shape=(3, *shape), resampling=kernel)
@@ -70,6 +71,8 @@ def cache(scene: Scene) -> None:
     numbers = np.zeros(shape, np.uint16)
     if scene.trust:
         polygons = shapely.from_wkb(pyogrio.raw.read(DATA / scene.folder / "buildings.gpkg")[2])
+        if not scene.party_walls:  # some scenes are labelled in parts of buildings, whose borders are no outlines
+            polygons = shapely.get_parts(shapely.union_all(shapely.make_valid(polygons)))
         if len(polygons):
             shapes = zip(polygons, range(1, len(polygons) + 1), strict=True)
             rasterize(shapes, out=numbers, transform=transform)
@@ -77,6 +80,7 @@ def cache(scene: Scene) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     np.save(scene.cached("pixels"), np.ascontiguousarray(pixels.transpose(1, 2, 0)))
     np.save(scene.cached("numbers"), numbers)
+    np.save(scene.cached("native"), native)
     np.save(scene.cached("size"), size)
 
 
