@@ -30,11 +30,10 @@ class Assess(Algorithm):
     def perform(self, call: "Call") -> dict[str, Any]:
         from ..drf.assess import assess
         from ..drf.reports import write_assessment
-        from ..drf.staging import staged
 
         found, reference = call.shapes("INPUT"), call.shapes("REFERENCE")
         result = assess(found, reference, call.optional_shapes("AREA"), call.progress)
         if "REPORT" in call.files:
-            with staged(call.files["REPORT"]) as draft:
+            with call.outputs.file(call.files["REPORT"]) as draft:
                 write_assessment(draft, result, found.name, reference.name)
-        return call.results(**result.figures)
+        return result.figures

@@ -38,7 +38,7 @@ class Audit(Algorithm):
         from .adapters import styles
 
         detection, the_map = call.detection(), call.features("MAP")
-        call.check_crs("OUTPUT", detection.crs)
+        write = call.layer_writer("OUTPUT", detection.crs, styles.audit, the_map)
         result = audit(detection, the_map.shapes, call.workers, call.progress)
-        call.publish("OUTPUT", [result.table], detection.crs, styles.audit, the_map)
-        return call.results(**result.table.tally("status", STATUSES), offset_m=result.offset_m)
+        write([result.table])
+        return {**result.table.tally("status", STATUSES), "offset_m": result.offset_m}

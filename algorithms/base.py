@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from .adapters.call import Call
 
 ICON = str(Path(__file__).parents[1] / "icon.svg")
-LAYER_FORMATS = ("gpkg", "shp", "geojson", "json", "fgb", "sqlite", "gml", "parquet")
 FIND, ANALYSE, LEARN = "Find buildings", "Analyse", "Label and train"
 
 
@@ -28,6 +27,7 @@ class Algorithm(QgsProcessingAlgorithm):
         raise NotImplementedError
 
     def perform(self, call: "Call") -> dict[str, Any]:
+        """Do the job, draft its outputs, and return its figures."""
         raise NotImplementedError
 
     def name(self) -> str:
@@ -82,7 +82,7 @@ class Algorithm(QgsProcessingAlgorithm):
                 raise prepared
             from .adapters.call import Call
 
-            return self.perform(Call(self, parameters, context, feedback, prepared))
+            return Call(self, parameters, context, feedback, prepared).run(self.perform)
         except DrfError as error:
             message = str(error)
         # QGIS never frees the exception that it is given, so that must not hold the job's layers and arrays.

@@ -37,7 +37,7 @@ class Change(Algorithm):
 
         areas = call.areas("AFTER")
         before, after = call.source("BEFORE", areas), call.source("AFTER", areas)
-        call.check_crs("OUTPUT", after.facts.crs)
+        write = call.layer_writer("OUTPUT", after.facts.crs, styles.change)
         table = change(before, after, call.model(), call.settings(), areas, call.workers, call.progress)
-        call.publish("OUTPUT", [table], after.facts.crs, styles.change)
-        return call.results(**table.tally("change", CHANGES))
+        write([table])
+        return table.tally("change", CHANGES)

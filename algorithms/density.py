@@ -35,6 +35,7 @@ class Density(Algorithm):
 
         buildings, layer = call.shapes("INPUT"), call.features("ZONES") if call.given("ZONES") else None
         zones = layer.shapes if layer else grid_cells(buildings, call.value("CELL_SIZE"), call.text("CELL_SHAPE"))
+        write = call.layer_writer("OUTPUT", zones.crs or buildings.crs, styles.density, layer)
         table = density(buildings, zones, call.progress.part(0, 0.9))
-        call.publish("OUTPUT", [table], zones.crs or buildings.crs, styles.density, layer)
-        return call.results(**totals(table))
+        write([table])
+        return totals(table)

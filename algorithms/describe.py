@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingParameterRasterDestination
@@ -53,16 +52,15 @@ class Describe(Algorithm):
             call.source("INPUT", areas), call.names("DESCRIPTORS"), support, areas, call.value("NEAR_INFRARED")
         )
         share = call.given("RASTER") / (call.given("RASTER") + call.given("OUTPUT"))
-        with ExitStack() as published:
-            if image := call.raster_writer("RASTER", job.image, published):
-                with image as write:
-                    for window, bands in job.as_image(call.workers, call.progress.part(0, share)):
-                        write(window, bands)
-            if call.given("POLYGONS"):
-                layer = call.features("POLYGONS")
-                table = job.of_polygons(layer.shapes, call.workers, call.progress.part(share, 1))
-                call.publish("OUTPUT", [table], layer.shapes.crs, styles.buildings, layer)
-            elif call.given("OUTPUT"):
-                with spooled(job.as_sites(call.workers, call.progress.part(share, 1))) as tables:
-                    call.publish("OUTPUT", tables, job.ortho.crs, styles.buildings)
-        return call.results()
+        layer = call.features("POLYGONS") if call.given("POLYGONS") else None
+        write = call.layer_writer("OUTPUT", layer.shapes.crs if layer else job.ortho.crs, styles.buildings, layer)
+        if image := call.raster_writer("RASTER", job.image):
+            with image as write_window:
+                for window, bands in job.as_image(call.workers, call.progress.part(0, share)):
+                    write_window(window, bands)
+        if layer:
+            write([job.of_polygons(layer.shapes, call.workers, call.progress.part(share, 1))])
+        elif call.given("OUTPUT"):
+            with spooled(job.as_sites(call.workers, call.progress.part(share, 1))) as tables:
+                write(tables)
+        return {}

@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingParameterCrs, QgsProcessingParameterRasterDestination
@@ -44,10 +43,10 @@ class Detect(Algorithm):
         from .adapters import styles
 
         job = call.detection(call.text("PRESET"), call.crs("TARGET_CRS"))
-        call.check_crs("OUTPUT", job.crs)
-        with ExitStack() as published:
-            image = call.raster_writer("PROBABILITY", job.image, published, styles.probability)
-            with job.spooled(call.workers, call.progress.part(0, 0.97), image) as tables:
-                count = call.publish("OUTPUT", tables, job.crs, styles.buildings)
-                call.publish("UNEXAMINED", [job.unexamined], job.ortho.crs, styles.unexamined)
-        return call.results(count=count, unexamined_m2=float(job.unexamined.columns["area_m2"].sum()))
+        write = call.layer_writer("OUTPUT", job.crs, styles.buildings)
+        write_unexamined = call.layer_writer("UNEXAMINED", job.ortho.crs, styles.unexamined)
+        image = call.raster_writer("PROBABILITY", job.image, styles.probability)
+        with job.spooled(call.workers, call.progress.part(0, 0.97), image) as tables:
+            count = write(tables)
+        write_unexamined([job.unexamined])
+        return {"count": count, "unexamined_m2": float(job.unexamined.columns["area_m2"].sum())}

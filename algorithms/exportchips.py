@@ -40,4 +40,4 @@ class ExportChips(Algorithm):
         source = call.source("INPUT", [area] if area else [])
         choices = call.value("COUNT"), call.value("ROTATE"), call.value("SEED")
         export_chips(source, labels, area, call.files["OUTPUT"], write_jpeg, *choices, call.progress)
-        return call.results()
+        return {}

@@ -1,9 +1,10 @@
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
+from ..drf.output.formats import ALL_FORMATS, GEOTIFF
 from .assess import Assess
 from .audit import Audit
-from .base import ICON, LAYER_FORMATS
+from .base import ICON
 from .change import Change
 from .density import Density
 from .describe import Describe
@@ -25,10 +26,12 @@ class Provider(QgsProcessingProvider):
         return QIcon(ICON)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return ["tif", "tiff"]
+        return [ending[1:] for ending in GEOTIFF]
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
-        return [each for each in super().supportedOutputVectorLayerExtensions() if each in LAYER_FORMATS]
+        written_here = [each for each in super().supportedOutputVectorLayerExtensions() if f".{each}" in ALL_FORMATS]
+        # QGIS lists only one ending for GeoJSON.
+        return [*written_here, "json"]
 
     def loadAlgorithms(self) -> None:
         for algorithm in (Detect, Regularize, Train, Assess, SiteGrid, ExportChips, Describe, Density, Change, Audit):

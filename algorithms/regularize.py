@@ -30,5 +30,6 @@ class Regularize(Algorithm):
         from .adapters import styles
 
         layer = call.features("INPUT")
+        write = call.layer_writer("OUTPUT", layer.shapes.crs, styles.buildings, layer)
         table = regularize(layer.shapes, call.value("TOLERANCE"), call.progress.part(0, 0.8))
-        return call.results(count=call.publish("OUTPUT", [table], layer.shapes.crs, styles.buildings, layer))
+        return {"count": write([table])}

@@ -42,9 +42,10 @@ class SiteGrid(Algorithm):
 
         areas, preset = call.areas(), call.text("PRESET")
         source = call.source("INPUT", areas)
+        write = call.layer_writer("OUTPUT", source.facts.crs, styles.sites)
         if call.given("LABEL_FILE"):
             table = chip_grid(source, Path(call.text("LABEL_FILE")))
         else:
             model = call.model(preset) if preset in PRESETS or call.given("MODEL") else None
             table = site_grid(source, areas, model, call.workers, call.progress.part(0, 0.8))
-        return call.results(count=call.publish("OUTPUT", [table], source.facts.crs, styles.sites))
+        return {"count": write([table])}

@@ -65,4 +65,4 @@ class Train(Algorithm):
         source = call.source("INPUT", [area] if area else [], near=labels.shapes)
         trained = train(source, labels, area, recipe, call.workers, call.progress)
         data = f"{source.facts.name} and {labels.shapes.name}"
-        return call.results(**publish(trained, call.files["OUTPUT"], call.files.get("REPORT"), data))
+        return publish(trained, call.files["OUTPUT"], call.files.get("REPORT"), data)

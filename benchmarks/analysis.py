@@ -11,7 +11,8 @@ from scipy.signal import fftconvolve
 from drf import api
 from drf.assess import covered_shares
 from drf.ground import Shapes, areas_m2
-from drf.io.vectors import read_shapes, read_table, write_tables
+from drf.io.drivers import write_tables
+from drf.io.vectors import read_shapes, read_table
 from drf.polygons import repaired
 from drf.tables import Table
 

@@ -13,7 +13,8 @@ import numpy as np
 import shapely
 
 from drf import api
-from drf.io.vectors import read_shapes, write_tables
+from drf.io.drivers import write_tables
+from drf.io.vectors import read_shapes
 from drf.tables import Table
 
 from .common import DATA, WORK, heading, row

@@ -5,7 +5,7 @@ import torch
 from drf import api
 from drf.imagery.ortho import Ortho
 from drf.imagery.windows import Window
-from drf.io.vectors import write_tables
+from drf.io.drivers import write_tables
 from drf.network.architecture import SITE
 from drf.outlines.objects import outline_regions
 from drf.tables import Table

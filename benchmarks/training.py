@@ -7,7 +7,8 @@ import shapely
 
 from drf import api
 from drf.imagery.source import footprint
-from drf.io.vectors import read_shapes, write_tables
+from drf.io.drivers import write_tables
+from drf.io.vectors import read_shapes
 from drf.polygons import as_array
 from drf.tables import Table
 

@@ -6,7 +6,6 @@ that detection starts quickly.
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,15 +18,20 @@ from .errors import DrfError
 from .ground import Crs, Shapes
 from .io.cache import small_cache
 from .io.crs import parse_crs
+from .io.drivers import DRIVERS
 from .io.mosaic import open_raster
 from .io.rasters import FileSource, write_raster
-from .io.vectors import driver_for, read_shapes, read_table, with_attributes, write_tables
+from .io.vectors import read_shapes, read_table
 from .labels import choose_labels
 from .models.file import choose_model
+from .output.formats import GEOTIFF, HTML, MODEL, check_ending
+from .output.layers import LayerFile
+from .output.paths import check_outputs
+from .output.publication import Publication, staged
 from .parallel import Workers
 from .polygons import as_array
 from .progress import SILENT, Progress
-from .staging import check_outputs, staged
+from .rasters import drafted_raster
 from .tables import Table, spooled
 
 File = str | Path
@@ -43,9 +47,17 @@ def _areas(area: File | None, extent: Sequence[float] | None = None) -> list[Sha
     return box + ([read_shapes(area)] if area else [])
 
 
-def _check_layer(output: File, crs: Crs | None, *inputs: File | None) -> None:
-    driver_for(output, crs)
+def _layer_file(
+    output: File, crs: Crs | None, inputs: Sequence[File | None], progress: Progress, source: Table | None = None
+) -> LayerFile:
     check_outputs([output], inputs)
+    return LayerFile(output, crs, DRIVERS, source, progress=progress)
+
+
+def _check_training(output: File, report: File | None, inputs: Sequence[File | None]) -> None:
+    check_outputs([output, report], inputs)
+    check_ending(output, MODEL)
+    check_ending(report, HTML)
 
 
 @small_cache()
@@ -69,12 +81,13 @@ def detect(
     job = Detection(
         source, choose_model(preset, model), Settings(**settings), _areas(area, extent), parse_crs(target_crs)
     )
-    driver_for(output, job.crs)
+    check_ending(probability, GEOTIFF)
     check_outputs([output, probability], [*source.files, model, area])
-    with ExitStack() as published:
-        image = write_raster(published.enter_context(staged(probability)), job.image) if probability else None
+    layer = LayerFile(output, job.crs, DRIVERS, progress=progress)
+    with Publication() as outputs:
+        image = drafted_raster(probability, job.image, write_raster, outputs) if probability else None
         with job.spooled(Workers(workers, scheduler), progress, image) as tables:
-            return {"count": write_tables(output, tables, job.crs)}
+            return {"count": layer.write(tables, outputs)}
 
 
 @small_cache()
@@ -95,7 +108,7 @@ def train(
     from . import train as job
 
     source = _source(raster)
-    check_outputs([output, report], [*source.files, labels, area, recipe.get("start")])
+    _check_training(output, report, [*source.files, labels, area, recipe.get("start")])
     chosen, limit = (
         choose_labels(*read_table(labels), str(labels), field, positive),
         read_shapes(area) if area else None,
@@ -112,6 +125,7 @@ def assess(
     from .reports import write_assessment
 
     check_outputs([report], [found, reference, area])
+    check_ending(report, HTML)
     result = job.assess(read_shapes(found), read_shapes(reference), read_shapes(area) if area else None, progress)
     if report:
         with staged(report) as draft:
@@ -126,9 +140,9 @@ def regularize(
     from . import regularize as job
 
     table, crs = read_table(polygons)
-    _check_layer(output, crs, polygons)
+    layer = _layer_file(output, crs, [polygons], progress, table)
     drawn = job.regularize(Shapes(table.geometries, crs, str(polygons)), tolerance, progress)
-    return {"count": write_tables(output, [with_attributes(drawn, table)], crs)}
+    return {"count": layer.publish([drawn])}
 
 
 def density(
@@ -148,9 +162,9 @@ def density(
         read_table(zones) if zones else (Table(job.grid_cells(shapes, cell_size, cell_shape).polygons, {}), None)
     )
     crs = crs or shapes.crs
-    _check_layer(output, crs, buildings, zones)
+    layer = _layer_file(output, crs, [buildings, zones], progress, table)
     result = job.density(shapes, Shapes(table.geometries, crs), progress)
-    write_tables(output, [with_attributes(result, table)], crs)
+    layer.publish([result])
     return job.totals(result)
 
 
@@ -171,12 +185,12 @@ def change(
     from . import change as job
 
     earlier, later = _source(before), _source(after)
-    _check_layer(output, later.facts.crs, *earlier.files, *later.files, model, area)
+    layer = _layer_file(output, later.facts.crs, [*earlier.files, *later.files, model, area], progress)
     areas = [replace(each, crs=each.crs or later.facts.crs) for each in _areas(area, extent)]
     table = job.change(
         earlier, later, choose_model(path=model), Settings(**settings), areas, Workers(workers), progress
     )
-    write_tables(output, [table], later.facts.crs)
+    layer.publish([table])
     return table.tally("change", CHANGES)
 
 
@@ -197,10 +211,10 @@ def audit(
     from . import audit as job
 
     source, (table, crs) = _source(raster), read_table(buildings)
-    _check_layer(output, source.facts.crs, *source.files, buildings, model, area)
+    layer = _layer_file(output, source.facts.crs, [*source.files, buildings, model, area], progress, table)
     detection = Detection(source, choose_model(path=model), Settings(**settings), _areas(area, extent))
     result = job.audit(detection, Shapes(table.geometries, crs, str(buildings)), Workers(workers), progress)
-    write_tables(output, [with_attributes(result.table, table)], source.facts.crs)
+    layer.publish([result.table])
     return {**result.table.tally("status", STATUSES), "offset_m": result.offset_m}
 
 
@@ -229,20 +243,21 @@ def describe(
     job = Description(
         source, descriptors, Support.named(support, site_size, stride), _areas(area, extent), near_infrared
     )
-    if Path(output).suffix.lower() in (".tif", ".tiff"):
+    if Path(output).suffix.lower() in GEOTIFF:
         if polygons:
             raise DrfError("The descriptors of polygons go into a vector file, not a GeoTIFF.")
-        with staged(output) as draft, write_raster(draft, job.image) as write:
+        with Publication() as outputs, drafted_raster(output, job.image, write_raster, outputs) as write:
             for window, bands in job.as_image(Workers(workers), progress):
                 write(window, bands)
         return {"bands": len(job.image.bands)}
     if polygons:
         table, crs = read_table(polygons)
+        layer = LayerFile(output, crs, DRIVERS, table, progress=progress)
         described = job.of_polygons(Shapes(table.geometries, crs, str(polygons)), Workers(workers), progress)
-        return {"count": write_tables(output, [with_attributes(described, table)], crs)}
-    driver_for(output, source.facts.crs)
+        return {"count": layer.publish([described])}
+    layer = LayerFile(output, source.facts.crs, DRIVERS, progress=progress)
     with spooled(job.as_sites(Workers(workers), progress)) as tables:
-        return {"count": write_tables(output, tables, source.facts.crs)}
+        return {"count": layer.publish(tables)}
 
 
 def train_chips(
@@ -260,7 +275,7 @@ def train_chips(
     from .io.chips import chip_paths, read_examples
 
     paths = chip_paths(folder)
-    check_outputs([output, report], [*paths, *(path.with_suffix(".txt") for path in paths), recipe.get("start")])
+    _check_training(output, report, [*paths, *(path.with_suffix(".txt") for path in paths), recipe.get("start")])
     chosen = job.Recipe.of(recipe, "descriptors")
     examples = read_examples(paths, chosen, positive, progress.part(0, 0.05))
     trained = job.train_on_examples(examples, chosen, "the user's own chips", Workers(workers), progress.part(0.05, 1))

@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -13,8 +14,10 @@ from typing import Any
 
 from . import choices
 from .errors import Cancelled, DrfError
+from .output.formats import COMMON_FORMATS
 from .progress import Progress
 from .requirements import require
+from .runtime.signals import on_termination
 
 
 def _list_of(kind: Callable[[str], object], count: int | None = None) -> Callable[[str], tuple]:
@@ -37,7 +40,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "polygons": {"help": "a polygon layer"},
     "buildings": {"help": "a layer of building polygons"},
     "folder": {"help": "a folder of NNN.jpg chips, for training each with its NNN.txt"},
-    "output": {"help": "where to write; layers may be .gpkg, .geojson, .fgb or .shp"},
+    "output": {"help": "where to write; layers may be " + ", ".join(COMMON_FORMATS)},
     "--preset": {"choices": choices.PRESETS, "help": "the bundled model (default: footprints)"},
     "--model": {"metavar": "FILE", "help": "a .drf model"},
     "--area": {"metavar": "FILE", "help": "polygons that limit the work"},
@@ -146,15 +149,20 @@ def _run(options: dict[str, Any]) -> dict[str, float]:
         return job(**options, progress=Progress(lambda done: bar.update(done - bar.n), say, say))
 
 
+def _interrupt(signal_number: int) -> None:
+    raise KeyboardInterrupt(signal_number)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parser().parse_args(arguments))
     # Jobs hold BLAS to one thread anyway, and not starting its others saves time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        results = _run(options)
-    except KeyboardInterrupt:
+        with on_termination(_interrupt):
+            results = _run(options)
+    except KeyboardInterrupt as interrupt:
         print(f"drf: {Cancelled()}", file=sys.stderr)
-        return 130
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
     except DrfError as error:
         print(f"drf: {error}", file=sys.stderr)
         return 1

@@ -9,7 +9,7 @@ from .arrays import first_of_runs
 from .choices import CELL_SHAPES
 from .errors import DrfError
 from .ground import Shapes, area_scales, areas_m2, ground_frames
-from .polygons import disjoint, repaired, undissolved
+from .polygons import disjoint, keep_non_polygons, repaired, undissolved
 from .progress import SILENT, Progress
 from .tables import Table
 
@@ -80,7 +80,11 @@ def density(buildings: Shapes, zones: Shapes, progress: Progress = SILENT) -> Ta
     whole = areas_m2(areas, crs)
     divisor = np.where(whole > 0, whole, np.nan)
     columns = {"count": counts, "built_m2": built, "coverage": built / divisor, "per_km2": counts * 1e6 / divisor}
-    return Table(areas, {**columns, "median_m2": medians, "zone_m2": whole}, np.arange(len(areas)))
+    return Table(
+        keep_non_polygons(areas, zones.polygons),
+        {**columns, "median_m2": medians, "zone_m2": whole},
+        np.arange(len(areas)),
+    )
 
 
 def totals(table: Table) -> dict[str, float]:

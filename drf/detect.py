@@ -205,7 +205,13 @@ class Detection:
         polygons, owners = polygon_parts(clip(polygons, self.ortho.region))
         in_crs = self.ortho.to_crs(polygons)
         # Rounding in the move can make a ring that only just cleared itself touch.
-        final, index = polygon_parts(repaired(Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)))
+        moved = Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)
+        # A building that the antimeridian cuts stays one row.
+        whole = shapely.get_type_id(moved) == shapely.GeometryType.MULTIPOLYGON
+        moved = repaired(moved)
+        final, index = polygon_parts(np.where(whole, None, moved))
+        final = np.append(final, moved[whole])
+        index = np.append(index, np.flatnonzero(whole))
         confidence = sigmoid(features @ card.confidence)[owners][index]
         areas = self.ortho.areas_m2(in_crs)[index]
         areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]

@@ -17,9 +17,9 @@ from .imagery.windows import WINDOW, Window
 from .labels import UNKNOWN, Labels
 from .learning.examples import LABEL_SITE, NO_STRUCTURE
 from .models.model import Card
+from .output.publication import staged
 from .polygons import affine, as_array, burn, polygon_parts
 from .progress import SILENT, Progress
-from .staging import staged
 
 MOST_CHIPS = 10_000
 _TRIES_PER_CHIP = 200

@@ -1,12 +1,15 @@
 """Coordinate systems, and true lengths and areas on the ground in any of them."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import shapely
 
 from .errors import DrfError
+from .geometry.antimeridian import split_where_torn
 from .polygons import clip, polygon_parts, repaired
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014  # WGS 84
@@ -19,6 +22,10 @@ class Crs(Protocol):
     def wkt(self) -> str: ...
 
     @property
+    def wkt1(self) -> str:
+        """In the older dialect that `.prj` files have, where the system can be written in it."""
+
+    @property
     def code(self) -> str:
         """Such as EPSG:32633; empty for a custom system."""
 
@@ -28,6 +35,9 @@ class Crs(Protocol):
     @property
     def local_unit(self) -> float | None:
         """Metres per unit of a site grid that is not tied to the Earth; None for any other system."""
+
+    def is_defined_by(self, text: str) -> bool:
+        """Whether WKT or a code gives this same system, whatever its name and the order of its axes."""
 
     def project(self, points: np.ndarray, target: Any) -> np.ndarray:
         """(n, 2) points in `target`, or as longitude and latitude if that is None. Failures are not finite."""
@@ -49,10 +59,11 @@ class Shapes:
         source = self.crs
         if source is None or target is None or source == target or not len(self.polygons):
             return self.polygons
-        moved = shapely.transform(self.polygons, lambda points: source.project(points, target))
+        project = partial(source.project, target=target)
+        moved = shapely.transform(self.polygons, project)
         if not np.isfinite(shapely.get_coordinates(moved)).all():
             raise DrfError(f"The coordinates of {self.name} do not fit their CRS. Assign the right CRS.")
-        return moved
+        return split_where_torn(self.polygons, moved, project, target.geographic)
 
     def near(self, ground: "Shapes") -> np.ndarray:
         """Valid polygons in the CRS of `ground`, without what lies far from it and might not fit that CRS."""
@@ -70,10 +81,9 @@ class Shapes:
         return repaired(Shapes(polygons, self.crs, self.name).to(ground.crs))
 
 
-def check_crs_fits(path: str, crs: Crs | None) -> None:
-    """GeoJSON can only name a CRS by its code, and readers take any other for longitude and latitude."""
-    if path.lower().endswith((".geojson", ".json")) and not (crs and crs.code):
-        raise DrfError(f"GeoJSON ({path}) cannot hold a CRS without a code. Use a GeoPackage, or choose a target CRS.")
+def without_axis_order(wkt: str) -> str:
+    """Return WKT 1 without the axes and codes that say whether north or east comes first. Files put east first."""
+    return re.sub(r',AXIS\["[^"]*",(NORTH|EAST)\]|,AUTHORITY\[[^]]*\]', "", wkt)
 
 
 def ground_frames(points: np.ndarray, crs: Crs | None) -> np.ndarray:

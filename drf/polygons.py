@@ -18,12 +18,17 @@ def as_array(*geometries: shapely.Geometry) -> np.ndarray:
     return array
 
 
-def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The single polygons in any geometries, and the index of the geometry that each came from."""
+def _single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     parts, owners = geometries, np.arange(len(geometries))
     while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
         parts, index = shapely.get_parts(parts, return_index=True)
         owners = owners[index]
+    return parts, owners
+
+
+def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The single polygons in any geometries, and the index of the geometry that each came from."""
+    parts, owners = _single_parts(geometries)
     kept = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
     return parts[kept], owners[kept]
 
@@ -36,6 +41,25 @@ def gather_parts(parts: np.ndarray, owners: np.ndarray, count: int) -> np.ndarra
     if not alone.all():
         shapely.multipolygons(parts[~alone], indices=owners[~alone], out=gathered)
     return gathered
+
+
+def as_multipolygons(geometries: np.ndarray) -> np.ndarray:
+    """Return the geometries, with each single polygon made a multipolygon."""
+    single = np.flatnonzero(
+        (shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(geometries)
+    )
+    promoted = geometries.copy()
+    if len(single):
+        shapely.multipolygons(geometries[single], indices=single, out=promoted)
+    return promoted
+
+
+def keep_non_polygons(results: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """Return `results`, but the original wherever that has no area, or has points or lines in it."""
+    parts, owners = _single_parts(originals)
+    kept = shapely.is_empty(results)
+    kept[owners[shapely.get_dimensions(parts) < 2]] = True
+    return np.where(kept, originals, results)
 
 
 def repaired(geometries: np.ndarray) -> np.ndarray:

@@ -1,14 +1,17 @@
 """What a raster output looks like, whoever writes it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from html import escape
+from pathlib import Path
 
 import numpy as np
 
 from .ground import Crs
 from .imagery.ortho import Ortho
 from .imagery.windows import Window
+from .output.publication import Publication
 
 CREATION_OPTIONS = {"TILED": "YES", "COMPRESS": "DEFLATE", "ZLEVEL": "1", "BIGTIFF": "IF_SAFER", "INTERLEAVE": "BAND"}
 
@@ -29,3 +32,18 @@ class RasterPlan:
     def of_cells(cls, ortho: Ortho, cells: Window, side: int, bands: tuple[str, ...]) -> "RasterPlan":
         """With a pixel per cell of `side` working pixels."""
         return cls(cells.shape, ortho.grid.transform @ np.diag([side, side, 1]) @ cells.from_pixels, ortho.crs, bands)
+
+    def complete_crs(self, path: Path, stored: str) -> None:
+        """If the GeoTIFF's own keys gave back another CRS than ours, put ours in the sidecar that GDAL prefers."""
+        if self.crs and not self.crs.is_defined_by(stored):
+            text = f"<PAMDataset><SRS>{escape(self.crs.wkt)}</SRS></PAMDataset>"
+            path.with_name(f"{path.name}.aux.xml").write_text(text, "utf-8")
+
+
+@contextmanager
+def drafted_raster(
+    path: str | Path, plan: RasterPlan, open_writer: Callable[[Path, RasterPlan], RasterWriter], outputs: Publication
+) -> Iterator[Callable[[Window, np.ndarray], None]]:
+    """Open a draft of the raster, for `outputs` to publish."""
+    with outputs.file(path) as draft, open_writer(draft, plan) as write:
+        yield write

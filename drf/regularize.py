@@ -6,7 +6,7 @@ import shapely
 from .errors import DrfError
 from .ground import Shapes, centres, ground_frames
 from .outlines.regularising import meeting_pairs, regularise, trimmed
-from .polygons import gather_parts, polygon_parts, repaired
+from .polygons import gather_parts, keep_non_polygons, polygon_parts, repaired
 from .progress import SILENT, Progress
 from .tables import Table
 
@@ -19,7 +19,7 @@ def _each_moved(polygons: np.ndarray, matrices: np.ndarray, before: np.ndarray, 
 
 
 def regularize(shapes: Shapes, tolerance: float, progress: Progress = SILENT) -> Table:
-    """A row for each of `shapes`. Those that did not overlap still do not."""
+    """A row for each of `shapes`. Those that did not overlap still do not. What is no polygon is copied."""
     if not 0 < tolerance < np.inf:
         raise DrfError("The tolerance must be a positive number of metres.")
     parts, owners = polygon_parts(repaired(shapes.polygons))
@@ -43,4 +43,6 @@ def regularize(shapes: Shapes, tolerance: float, progress: Progress = SILENT) ->
     result = trimmed(result, index, parts[lost][other])
     result[lost] = parts[lost]
     count = len(shapes.polygons)
-    return Table(repaired(gather_parts(result, owners, count)), {}, np.arange(count))
+    return Table(
+        keep_non_polygons(repaired(gather_parts(result, owners, count)), shapes.polygons), {}, np.arange(count)
+    )

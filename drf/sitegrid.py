@@ -17,10 +17,10 @@ from .imagery.source import Source
 from .imagery.windows import Window
 from .learning.examples import LABEL_SITE
 from .models.model import Card, Model
+from .output.publication import staged
 from .parallel import ALL_CORES, Workers
 from .polygons import affine
 from .progress import SILENT, Progress
-from .staging import staged
 from .tables import Table
 
 MOST_SITES = 500_000

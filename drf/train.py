@@ -1,6 +1,5 @@
 """The training job: a raster and labels, or ready examples, become a model."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,11 +22,11 @@ from .learning.sampling import Sampler
 from .models.file import choose_model, save_model
 from .models.model import Card
 from .models.network import NetworkModel
+from .output.publication import Publication
 from .parallel import ALL_CORES, Workers
 from .progress import SILENT, Progress
 from .reports import write_training
 from .sites.supports import Support
-from .staging import staged
 
 
 @dataclass(frozen=True)
@@ -127,9 +126,11 @@ def train(
 
 def publish(trained: Trained, output: str | Path, report: str | Path | None, data: str) -> dict[str, float]:
     """Write the model and perhaps a report that names `data`, and return the held-out scores."""
-    with ExitStack() as published:
-        save_model(trained.model, published.enter_context(staged(output)))
+    with Publication() as outputs:
+        with outputs.file(output) as draft:
+            save_model(trained.model, draft)
         if report:
-            write_training(published.enter_context(staged(report)), trained, data)
+            with outputs.file(report) as draft:
+                write_training(draft, trained, data)
     before = {"iou_before": trained.before.iou} if trained.before else {}
     return {**before, "iou": trained.after.iou}

@@ -10,7 +10,7 @@ from scipy import ndimage
 from shapely.affinity import rotate, translate
 
 from drf.io.crs import parse_crs
-from drf.io.vectors import write_tables
+from drf.io.drivers import write_tables
 from drf.polygons import affine, as_array, burn
 from drf.tables import Table
 

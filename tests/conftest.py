@@ -1,11 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from drf import api
 from scripts.town import draw_town
+from tests.helpers import write_raster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -24,6 +26,12 @@ def town_files(town, tmp_path_factory):
 @pytest.fixture(scope="session")
 def ortho(town_files):
     return town_files[0]
+
+
+@pytest.fixture(scope="session")
+def large_ortho(town, tmp_path_factory):
+    """Nine towns, whose probability raster is larger than any other file of the job."""
+    return write_raster(tmp_path_factory.mktemp("large") / "ortho.tif", np.tile(town.pixels, (3, 3)), town.transform)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,8 @@ import rasterio
 import shapely
 
 from drf.io.crs import parse_crs
-from drf.io.vectors import read_shapes, read_table, write_tables
+from drf.io.drivers import write_tables
+from drf.io.vectors import read_shapes, read_table
 from drf.polygons import as_array
 from drf.tables import Table
 from scripts.town import CRS

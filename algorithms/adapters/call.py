@@ -1,23 +1,26 @@
-"""One run of an algorithm: its inputs, and its outputs, which are published only when whole."""
+"""One run of an algorithm: its inputs, and its outputs, which are published together when the run has succeeded."""
 
 from collections import deque
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsProcessingContext, QgsProcessingException
+from qgis.core import QgsApplication, QgsProcessingContext
 
 from ...drf.errors import DrfError
-from ...drf.ground import check_crs_fits
-from ...drf.rasters import RasterPlan, RasterWriter
-from ...drf.staging import check_outputs, staged
+from ...drf.output.formats import GEOTIFF, HTML, MODEL, check_ending
+from ...drf.output.paths import check_outputs
+from ...drf.output.publication import Publication
+from ...drf.rasters import RasterPlan, RasterWriter, drafted_raster
+from ...drf.runtime.signals import on_termination
 from ...drf.tables import Table
-from .destinations import LayerFile
-from .inputs import Inputs
+from .destinations import Destination
+from .inputs import Inputs, database_table
 from .styles import Style, Styler
 from .vectors import Features
-from .writers import write_features, write_raster
+from .writers import write_raster
 
 #: QGIS calls a post-processor after the run, and only while Python still holds it.
 _stylers: deque[Styler] = deque(maxlen=1000)
@@ -28,82 +31,75 @@ class Call(Inputs):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.outputs = Publication()
         #: The outputs that are plain files or folders.
         self.files: dict[str, Path] = {}
-        self._layer_files: dict[str, LayerFile] = {}
+        self._destinations: dict[str, Destination] = {}
+        #: For each layer output: what gives its address once it is published, and its style.
+        self._written: dict[str, tuple[Callable[[], str], Style]] = {}
         self._results: dict[str, Any] = {}
-        algorithm, checked = self.algorithm, []
-        for definition in algorithm.destinationParameterDefinitions():
-            name, kind = definition.name(), definition.type()
-            if not self.given(name):
-                continue
-            if kind == "sink":
-                if file := LayerFile.of(self.parameters[name], self.context):
-                    self._layer_files[name] = file
-                continue
-            resolve = (
-                algorithm.parameterAsOutputLayer if kind == "rasterDestination" else algorithm.parameterAsFileOutput
-            )
-            self._results[name] = resolve(self.parameters, name, self.context)
-            self.files[name] = Path(self._results[name])
-            checked += [] if kind == "folderDestination" else [self.files[name]]
-        layers = [f"{file.path}|layername={file.table or ''}" for file in self._layer_files.values()]
-        check_outputs([*checked, *layers], self.layers.files)
+        checked: list[str | Path] = []
+        for definition in self.algorithm.destinationParameterDefinitions():
+            if self.given(definition.name()):
+                checked += self._add_layer(definition) if definition.type() == "sink" else self._add_file(definition)
+        check_outputs(checked, self.layers.files)
 
-    def check_crs(self, name: str, crs: Any) -> None:
-        if name in self._layer_files:
-            check_crs_fits(str(self._layer_files[name].path), crs)
+    def _add_layer(self, definition: Any) -> list[str]:
+        destination = Destination.of(self.parameters[definition.name()], definition.description(), self.context)
+        self._destinations[definition.name()] = destination
+        if destination.mapping is None and database_table(destination.provider, destination.uri) in self.layers.tables:
+            raise DrfError(f"The output {destination.name} would overwrite an input. Choose another name.")
+        return [destination.uri] if destination.replaces_file else []
+
+    def _add_file(self, definition: Any) -> list[Path]:
+        name, raster = definition.name(), definition.type() == "rasterDestination"
+        resolve = self.algorithm.parameterAsOutputLayer if raster else self.algorithm.parameterAsFileOutput
+        self._results[name] = resolve(self.parameters, name, self.context)
+        self.files[name] = Path(self._results[name])
+        if definition.type() == "folderDestination":
+            return []
+        check_ending(self.files[name], GEOTIFF if raster else HTML if name == "REPORT" else MODEL)
+        return [self.files[name]]
+
+    def run(self, perform: Callable[["Call"], dict[str, Any]]) -> dict[str, Any]:
+        """Do the job and publish its outputs. Return their addresses, and the job's figures."""
+        # In the desktop, signals are QGIS's own business.
+        headless = QgsApplication.platform() == "qgis_process"
+        with on_termination(lambda _: self.feedback.cancel()) if headless else nullcontext(), self.outputs:
+            figures = perform(self)
+        for name, (address, style) in self._written.items():
+            self._results[name] = address()
+            value = self.parameters[name]
+            if project := getattr(value, "destinationProject", None):
+                title = value.destinationName or self._destinations[name].name
+                details = QgsProcessingContext.LayerDetails(title, project, name)
+                self.context.addLayerToLoadOnCompletion(self._results[name], details)
+            self._style(self._results[name], style)
+        return self._results | {name.upper(): value for name, value in figures.items()}
 
     def _style(self, address: str, style: Style | None) -> None:
         if style and self.context.willLoadLayerOnCompletion(address):
             _stylers.append(Styler(style))
             self.context.layerToLoadOnCompletionDetails(address).setPostProcessor(_stylers[-1])
 
-    def publish(
-        self, name: str, tables: Iterable[Table], crs: Any, style: Style, source: Features | None = None
-    ) -> int:
-        """Write a layer output if it was asked for, and return its number of rows."""
-        if not self.given(name):
-            return 0
-        self.check_crs(name, crs)
-        value, file = self.parameters[name], self._layer_files.get(name)
+    def layer_writer(
+        self, name: str, crs: Any, style: Style, source: Features | None = None
+    ) -> Callable[[Iterable[Table]], int]:
+        """Check a layer output before the work, and return the function that writes it and counts its rows.
 
-        def write(destination: Any) -> tuple[int, int]:
-            def create_sink(fields: Any, kind: Any) -> Any:
-                system = crs.crs if crs else QgsCoordinateReferenceSystem()
-                arguments = ({name: destination}, name, self.context, fields, kind, system)
-                try:
-                    sink, self._results[name] = self.algorithm.parameterAsSink(*arguments)
-                except QgsProcessingException as error:
-                    raise OSError(error) from error
-                return sink
+        Rows keep their attributes in `source`. Nothing is written if the output was not asked for.
+        """
+        if name not in self._destinations:
+            return lambda _: 0
+        layer = self._destinations[name].open(
+            crs, source.table if source else None, self.context, self.progress.part(0, 0.99)
+        )
+        self._written[name] = (layer.address, style)
+        return partial(layer.write, outputs=self.outputs)
 
-            return write_features(create_sink, tables, source, self.progress.part(0.97, 1))
-
-        if file is None:
-            try:
-                count, _ = write(value)
-            except OSError as error:
-                raise DrfError(f"Cannot write {name}: {error}") from error
-        else:
-            with staged(file.path) as draft:
-                count, shapes = write(file.sink_for(draft))
-                file.check_whole(draft, shapes)
-            self._results[name] = file.address(file.path)
-            if project := getattr(value, "destinationProject", None):
-                details = QgsProcessingContext.LayerDetails(value.destinationName or file.layer, project, name)
-                self.context.addLayerToLoadOnCompletion(self._results[name], details)
-        self._style(self._results[name], style)
-        return count
-
-    def raster_writer(
-        self, name: str, plan: RasterPlan, published: ExitStack, style: Style | None = None
-    ) -> RasterWriter | None:
-        """The file is put in place with `published`. None if it was not asked for."""
+    def raster_writer(self, name: str, plan: RasterPlan, style: Style | None = None) -> RasterWriter | None:
+        """None if it was not asked for."""
         if name not in self.files:
             return None
         self._style(self._results[name], style)
-        return write_raster(published.enter_context(staged(self.files[name])), plan)
-
-    def results(self, **figures: float) -> dict[str, Any]:
-        return self._results | {name.upper(): value for name, value in figures.items()}
+        return drafted_raster(self.files[name], plan, write_raster, self.outputs)

@@ -1,8 +1,8 @@
-"""Where a layer output goes. `parameterAsSink` destroys an existing file at once, so it is only shown a draft."""
+"""Where a layer output goes. QGIS's own sinks would destroy an existing file or table before the work."""
 
+import codecs
 import re
-import sqlite3
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,69 +13,109 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
-    QgsVectorLayer,
+    QgsProviderRegistry,
+    QgsRemappingSinkDefinition,
 )
 
 from ...drf.errors import DrfError
 from ...drf.files import split_layer
-from ...drf.staging import DATABASES
-from ..base import LAYER_FORMATS
+from ...drf.output import geopackage
+from ...drf.output.formats import ALL_FORMATS, GEOPACKAGE, SPATIALITE, layer_format
+from ...drf.output.layers import LayerFile
+from ...drf.output.publication import Publication
+from ...drf.progress import Progress
+from ...drf.tables import Table
+from .crs import LayerCrs
+from .drivers import OgrDrivers, replacing_tables
+from .sinks import AppendedRows, DatabaseTable, PostgisTable, Sink, TemporaryLayer
+
+
+class QgisLayerFile(LayerFile):
+    def _hand_over(self, files: Sequence[Path], outputs: Publication) -> None:
+        if self._format == SPATIALITE:
+            outputs.add_layer(self.path, files[0], replacing_tables)
+        else:
+            super()._hand_over(files, outputs)
+
+    def address(self) -> str:
+        """Return how QGIS finds the published layer: by the path alone, unless there may be others."""
+        shares_file = self._format == GEOPACKAGE and (self.named or not geopackage.holds_one_layer(self.path))
+        return f"{self.path}|layername={self.layer}" if shares_file or self._format == SPATIALITE else str(self.path)
+
+
+def _provider_and_uri(text: str) -> tuple[str, str]:
+    """Split a destination such as `postgis:dbname=…`. A name with a colon in it is a file, unless it starts so."""
+    if text == QgsProcessing.TEMPORARY_OUTPUT:
+        return "memory", ""
+    prefix, uri = re.split(r":(?://)?|$", text, maxsplit=1)
+    provider = "postgres" if prefix == "postgis" else prefix
+    if prefix == text or provider not in QgsProviderRegistry.instance().providerList():
+        return "ogr", text
+    if provider not in ("ogr", "spatialite"):
+        return provider, uri
+    parts = QgsDataSourceUri(uri)
+    table = f"|layername={parts.table()}" if parts.table() else ""
+    return "ogr", f"{parts.database()}{table}" if parts.database() else uri
+
+
+def _encoding(name: str | None) -> str:
+    """Return a name that Python and GDAL both know. "System" is nobody's choice, and may lack the text's letters."""
+    if not name or name == "System":
+        return "UTF-8"
+    try:
+        return "UTF-8" if codecs.lookup(name).name == "utf-8" else name
+    except LookupError as error:
+        raise DrfError(f"Cannot write in the encoding {name}. Choose another, such as UTF-8.") from error
 
 
 @dataclass(frozen=True)
-class LayerFile:
-    path: Path
-    #: The table in a GeoPackage, if the user named one.
-    table: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.path.suffix.lower()[1:] not in LAYER_FORMATS:
-            raise DrfError(
-                f"Cannot write polygons to {self.path}. End its name with one of: {', '.join(LAYER_FORMATS)}."
-            )
+class Destination:
+    provider: str
+    #: For a file, its path, perhaps with `|layername=`. For a temporary layer, its name.
+    uri: str
+    encoding: str | None = None
+    #: If the rows are to be appended: how they map to the layer's fields.
+    mapping: QgsRemappingSinkDefinition | None = None
 
     @classmethod
-    def of(cls, value: Any, context: QgsProcessingContext) -> "LayerFile | None":
-        """None for a temporary layer, a database or appending, which QGIS is left to write."""
+    def of(cls, value: Any, title: str, context: QgsProcessingContext) -> "Destination":
+        encoding, mapping = context.defaultEncoding(), None
         if isinstance(value, QgsProcessingOutputLayerDefinition):
-            if value.useRemapping():
-                return None
+            encoding = value.createOptions.get("fileEncoding") or encoding
+            mapping = value.remappingDefinition() if value.useRemapping() else None
             value = value.sink
         text = value.valueAsString(context.expressionContext())[0] if isinstance(value, QgsProperty) else str(value)
-        if text.startswith("ogr:"):
-            uri = QgsDataSourceUri(text.removeprefix("ogr:"))
-            file, table = split_layer(uri.database() or text.removeprefix("ogr:"))
-            return cls(Path(file), uri.table() or table)
-        if text == QgsProcessing.TEMPORARY_OUTPUT or re.match(r"\w{2,}:", text):
-            return None
-        file, table = split_layer(text)
-        return cls(Path(file if Path(file).suffix else f"{file}.gpkg"), table)
+        provider, uri = _provider_and_uri(text)
+        if provider == "ogr" and mapping is None:
+            file, table = split_layer(uri)
+            file = file if Path(file).suffix else f"{file}.gpkg"
+            layer_format(Path(file), ALL_FORMATS)
+            uri = f"{file}|layername={table}" if table else file
+        if provider == "memory":
+            uri = uri or title
+        return cls(provider, uri, encoding, mapping)
 
     @property
-    def layer(self) -> str:
-        return self.table or self.path.stem
+    def replaces_file(self) -> bool:
+        return self.provider == "ogr" and self.mapping is None
 
-    def sink_for(self, draft: Path) -> str:
-        """A plain database path would lose the file's other layers."""
-        if draft.suffix not in DATABASES:
-            return str(draft)
-        uri = QgsDataSourceUri()
-        uri.setDatabase(str(draft))
-        uri.setDataSource("", self.layer, "geom")
-        return f"ogr:{uri.uri()}"
+    @property
+    def name(self) -> str:
+        """The name of its layer, which holds no password."""
+        if self.provider == "ogr":
+            file, table = split_layer(self.uri)
+            return table or Path(file).stem
+        return self.uri if self.provider == "memory" else QgsDataSourceUri(self.uri).table()
 
-    def address(self, written: Path) -> str:
-        """How to open the layer in `written`: by the path alone, unless there are others."""
-        alone = written.suffix.lower() not in DATABASES
-        if written.suffix.lower() == ".gpkg" and not self.table:
-            with closing(sqlite3.connect(written)) as database:
-                alone = database.execute("SELECT count(*) FROM gpkg_contents").fetchone() == (1,)
-        return str(written) if alone else f"{written}|layername={self.layer}"
-
-    def check_whole(self, draft: Path, shapes: int) -> None:
-        """Some drivers report nothing when the disk fills up, so the shapes are read back and counted."""
-        options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-        options.skipCrsValidation = True
-        layer = QgsVectorLayer(self.address(draft), "", "ogr", options)
-        if sum(feature.hasGeometry() for feature in layer.getFeatures()) != shapes:
-            raise OSError("the file is incomplete")
+    def open(
+        self, crs: LayerCrs | None, source: Table | None, context: QgsProcessingContext, progress: Progress
+    ) -> QgisLayerFile | Sink:
+        if self.replaces_file:
+            drivers = OgrDrivers(context.transformContext())
+            return QgisLayerFile(self.uri, crs, drivers, source, _encoding(self.encoding), progress)
+        common = (self.name, crs, source, context, progress)
+        if self.provider == "memory":
+            return TemporaryLayer(*common)
+        if self.mapping is not None:
+            return AppendedRows(self.mapping, self.provider, self.uri, *common)
+        return (PostgisTable if self.provider == "postgres" else DatabaseTable)(self.provider, self.uri, *common)

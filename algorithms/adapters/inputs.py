@@ -10,6 +10,7 @@ from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsApplication,
+    QgsDataSourceUri,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
@@ -24,15 +25,16 @@ from ...drf.choices import PRESETS
 from ...drf.detect import Detection, Settings
 from ...drf.errors import Cancelled, DrfError
 from ...drf.files import check_raw_raster, check_shapefile, with_nested
+from ...drf.geojson import is_geojson
 from ...drf.ground import Shapes
 from ...drf.imagery.source import Source
 from ...drf.labels import Labels, choose_labels
 from ...drf.models.file import choose_model
 from ...drf.models.model import Card, Model
+from ...drf.output.formats import DATABASES
 from ...drf.parallel import Workers
 from ...drf.polygons import as_array
 from ...drf.progress import Progress
-from ...drf.staging import DATABASES
 from .crs import LayerCrs
 from .rasters import LayerSource
 from .vectors import Features, read_features
@@ -47,6 +49,14 @@ def _gdal_files(path: str) -> list[str]:
     return gdal.OpenEx(path).GetFileList() or []
 
 
+def database_table(provider: str, uri: str) -> tuple[str, ...] | None:
+    """Return what tells one table on a database server from another. None for a layer that is no such table."""
+    parts = QgsDataSourceUri(uri)
+    if provider == "ogr" or not parts.table():
+        return None
+    return provider, parts.service(), parts.host(), parts.port(), parts.database(), parts.schema(), parts.table()
+
+
 class Layers:
     """What has to be taken from the input layers on their own thread, before the run."""
 
@@ -54,6 +64,9 @@ class Layers:
         self.rasters: dict[str, LayerSource | WebSource] = {}
         #: The files that the inputs are made of, each with its layer if it is a database.
         self.files: list[str] = []
+        self.tables: list[tuple[str, ...]] = []
+        #: By parameter: the file of a GeoJSON layer that has no unsaved edits.
+        self.geojson: dict[str, str] = {}
         for definition in algorithm.parameterDefinitions():
             name, kind, value = definition.name(), definition.type(), parameters.get(definition.name())
             if kind == "file" and _given(parameters, name):
@@ -61,17 +74,26 @@ class Layers:
             elif kind == "source":
                 whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
                 if layer := algorithm.parameterAsVectorLayer({name: whole}, name, context):
-                    self._add_vector(layer)
+                    self._add_vector(name, layer)
             elif kind == "raster":
                 layer = algorithm.parameterAsRasterLayer(parameters, name, context)
                 if layer is None or not layer.isValid():
                     raise DrfError(f"Cannot open {value} as a raster.")
                 self._add_raster(name, layer, context)
+            elif kind in ("crs", "extent") and _given(parameters, name):
+                # QGIS caches a CRS with the thread that first asks for it, and empties it when that thread ends.
+                (algorithm.parameterAsCrs if kind == "crs" else algorithm.parameterAsExtentCrs)(
+                    parameters, name, context
+                )
 
-    def _add_vector(self, layer: QgsVectorLayer) -> None:
+    def _add_vector(self, name: str, layer: QgsVectorLayer) -> None:
+        if on_server := database_table(layer.providerType(), layer.source()):
+            self.tables.append(on_server)
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if path := parts.get("path"):
             check_shapefile(path)
+            if is_geojson(path) and not layer.isModified():
+                self.geojson[name] = path
             table = parts.get("layerName")
             if not table and path.lower().endswith(DATABASES):
                 database = gdal.OpenEx(path, gdal.OF_VECTOR)
@@ -139,7 +161,8 @@ class Inputs:
         source = self.algorithm.parameterAsSource(self.parameters, name, self.context)
         if source is None:
             raise DrfError(self.algorithm.invalidSourceError(self.parameters, name))
-        return read_features(source, self.context.transformContext(), attributes, self.progress)
+        context = self.context.transformContext()
+        return read_features(source, context, attributes, self.progress, self.layers.geojson.get(name))
 
     def shapes(self, name: str) -> Shapes:
         return self.features(name, attributes=False).shapes

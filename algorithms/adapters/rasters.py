@@ -1,10 +1,8 @@
 """Raster layers as sources, read by their own data provider, so that whatever QGIS shows can be processed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
-from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsCoordinateTransformContext,
@@ -19,6 +17,7 @@ from ...drf.errors import DrfError
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
 from ...drf.imagery.windows import Window
 from .crs import LayerCrs
+from .gdal_calls import thread_options
 from .providers import Providers, block_feedback
 
 _TYPES = {
@@ -39,19 +38,6 @@ _ROLES = {
     Qgis.RasterColorInterpretation.AlphaBand: "alpha",
     Qgis.RasterColorInterpretation.PaletteIndex: "palette",
 }
-
-
-@contextmanager
-def _reading_strictly() -> Iterator[None]:
-    """For this thread alone, so that the rest of QGIS is not affected."""
-    earlier = {name: gdal.GetThreadLocalConfigOption(name) for name in STRICT_READING}
-    try:
-        for name, value in STRICT_READING.items():
-            gdal.SetThreadLocalConfigOption(name, value)
-        yield
-    finally:
-        for name, value in earlier.items():
-            gdal.SetThreadLocalConfigOption(name, value)
 
 
 def extent_of(window: Window, step: int, transform: np.ndarray) -> QgsRectangle:
@@ -145,7 +131,7 @@ class LayerSource:
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
         extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
-        with _reading_strictly():
+        with thread_options(STRICT_READING):
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = block_feedback()
                 block = provider.block(band + 1, extent, window.shape[1], window.shape[0], feedback)

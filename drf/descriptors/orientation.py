@@ -9,6 +9,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from ..runtime.blas import matmul
 from ._view import View
 
 BINS = 50
@@ -65,7 +66,7 @@ def orientations(view: View) -> list[Orientations]:
     bins, magnitudes = np.empty(view.grey.shape, np.uint8), np.empty(view.grey.shape)
     for top in range(0, len(bins), _STRIP):
         bins[top : top + _STRIP], magnitudes[top : top + _STRIP] = _gradients(padded[top : top + _STRIP + 2])
-    smoothed = [each @ (256 * _SMOOTHING) for each in view.histograms(bins, BINS, magnitudes)]
+    smoothed = [matmul(each, 256 * _SMOOTHING) for each in view.histograms(bins, BINS, magnitudes)]
     return [Orientations(each, _peaks(each)) for each in smoothed]
 
 
@@ -73,11 +74,13 @@ def describe(view: View) -> dict[str, np.ndarray]:
     columns, scales = {}, view.shared(orientations)
     ones = np.ones(BINS, np.float32)
     for scale, each in enumerate(scales, 1):
-        mean = each.histogram @ ones / BINS
+        mean = matmul(each.histogram, ones) / BINS
         heaved = np.maximum(each.histogram - mean[:, None], 0)
         sines = [np.abs(np.sin(one - other)) for one, other in combinations(each.peaks, 2)]
         columns[f"gradient_{scale}"] = np.log1p(mean)
-        columns[f"peakedness_{scale}"] = np.log1p((heaved * heaved * heaved) @ ones / (heaved @ ones + 1e-6))
+        columns[f"peakedness_{scale}"] = np.log1p(
+            matmul(heaved * heaved * heaved, ones) / (matmul(heaved, ones) + 1e-6)
+        )
         columns[f"right_angle_{scale}"] = sines[0]
         columns[f"best_right_angle_{scale}"] = np.max(sines, axis=0)
     for scale, (finer, coarser) in enumerate(pairwise(scales), 1):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..imagery.ortho import Picture
+from ..runtime.blas import matmul
 from ._view import View
 
 WORDS = 96
@@ -29,7 +30,7 @@ def _vectors(neighbourhoods: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 
 def _nearest(vectors: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
-    closeness = vectors.T @ vocabulary.T
+    closeness = matmul(vectors.T, vocabulary.T)
     closeness -= (vocabulary * vocabulary).sum(1) / 2
     return closeness.argmax(1)
 

@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 
 from ..arrays import sigmoid
 from ..progress import Progress
+from ..runtime.blas import matmul
 from ..sites.graph import Sites
 from .field import Field
 from .inference import min_cut
@@ -53,9 +54,9 @@ def loss_and_gradient(
     weights: np.ndarray, design: np.ndarray, positive: np.ndarray, precision: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """Of the negative log pseudo-likelihood plus the prior."""
-    log_odds = design @ weights.astype(design.dtype)
+    log_odds = matmul(design, weights.astype(design.dtype))
     loss = np.logaddexp(0, np.where(positive, -log_odds, log_odds)).sum(dtype=float) + precision @ weights**2 / 2
-    return loss, (sigmoid(log_odds) - positive) @ design + precision * weights
+    return loss, matmul(sigmoid(log_odds) - positive, design) + precision * weights
 
 
 def _hessian(weights: np.ndarray, design: np.ndarray, precision: np.ndarray, progress: Progress) -> np.ndarray:
@@ -63,9 +64,9 @@ def _hessian(weights: np.ndarray, design: np.ndarray, precision: np.ndarray, pro
     for start in range(0, len(design), _CHUNK):
         progress.report(0)
         rows = design[start : start + _CHUNK]
-        chance = sigmoid(rows @ weights.astype(rows.dtype))
+        chance = sigmoid(matmul(rows, weights.astype(rows.dtype)))
         rows = rows * np.sqrt(chance * (1 - chance))[:, None]
-        hessian += rows.T @ rows
+        hessian += matmul(rows.T, rows)
     return hessian
 
 
@@ -118,7 +119,7 @@ class _Problem:
         """Each fold's potentials come from the fit that left it out."""
         folds, weights = self.graph.folds, np.array(fits, np.float32)
         association = [self.basis.association(self.scaled, self.components, each[: self.split]) for each in weights]
-        coupling = np.choose(folds[self.graph.sites.edges[0]], weights[:, self.split :] @ self.pairs.T)
+        coupling = np.choose(folds[self.graph.sites.edges[0]], matmul(weights[:, self.split :], self.pairs.T))
         return Field(self.graph.sites, np.choose(folds, association), coupling.clip(0))
 
     def score(self, field: Field) -> tuple[float, float]:

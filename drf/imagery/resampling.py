@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..runtime.blas import matmul
+
 _CHUNK = 16
 _STRIP = 8 * _CHUNK
 
@@ -29,7 +31,7 @@ class Axis:
     def transposing(self, lines: np.ndarray, chunks: slice, out: np.ndarray) -> None:
         """Resample down the rows of `lines`, into the rows of `out`, which gets one for each of its columns."""
         taken = lines.take(self.samples[chunks], axis=0, mode="clip").astype(np.float32, copy=False)
-        np.matmul(
+        matmul(
             taken.swapaxes(1, 2),
             self.weights[chunks],
             out=out.reshape(len(out), -1, _CHUNK).swapaxes(0, 1)[: len(taken)],

@@ -10,6 +10,7 @@ from rasterio.errors import CRSError
 from rasterio.warp import transform
 
 from ..errors import DrfError
+from ..ground import without_axis_order
 
 #: It names no datum, so PROJ looks for no shift grid, which could be missing and would not change a scale.
 _LONGITUDE_LATITUDE = CRS.from_proj4("+proj=longlat +ellps=WGS84")
@@ -23,6 +24,10 @@ class FileCrs:
     def wkt(self) -> str:
         return self.crs.to_wkt()
 
+    @property
+    def wkt1(self) -> str:
+        return self.wkt
+
     @cached_property
     def code(self) -> str:
         return ":".join(self.crs.to_authority(confidence_threshold=90) or ())
@@ -34,6 +39,13 @@ class FileCrs:
     @property
     def local_unit(self) -> float | None:
         return None if self.crs.is_geographic or self.crs.is_projected else self.crs.units_factor[1]
+
+    def is_defined_by(self, text: str) -> bool:
+        try:
+            other = CRS.from_user_input(text)
+        except (CRSError, ValueError):
+            return False
+        return other == self.crs or CRS.from_wkt(without_axis_order(other.to_wkt())) == without_axis_order(self.wkt)
 
     def project(self, points: np.ndarray, target: "FileCrs | None") -> np.ndarray:
         try:

@@ -101,7 +101,7 @@ class FileSource:
 
 @contextmanager
 def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
-    """A function that writes a window of a GeoTIFF. Failures are OSError, as `staged` expects."""
+    """A function that writes a window of a GeoTIFF. Failures are OSError, as `Publication.file` expects."""
     profile: dict[str, Any] = {"height": plan.shape[0], "width": plan.shape[1], "count": len(plan.bands)}
     profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
 
@@ -120,5 +120,6 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
             with rasterio.open(path) as written:
                 for band in written.indexes:
                     written.checksum(band)
+                plan.complete_crs(path, written.crs.to_wkt() if written.crs else "")
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(error.__cause__ or error) from error

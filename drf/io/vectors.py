@@ -1,117 +1,113 @@
-"""Vector files through pyogrio."""
+"""Reading vector files through pyogrio."""
 
-import warnings
-from collections.abc import Iterable
+import json
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyogrio.errors
 import pyogrio.raw
-import shapely
 
 from ..errors import DrfError
 from ..files import check_shapefile, split_layer
-from ..ground import Crs, Shapes, check_crs_fits
-from ..staging import staged
-from ..tables import Table, kept_names
+from ..geojson import is_geojson, stored_features, with_stored_values
+from ..ground import Crs, Shapes
+from ..tables import Field, Table, object_column, parse_wkb
 from .crs import parse_crs
 
-DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".json": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile"}
 _FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
+#: By GDAL's subtype, or else its type. All else is text.
+_FIELD_TYPES = {
+    "OFSTBoolean": "BOOLEAN",
+    "OFSTJSON": "JSON",
+    "OFTInteger": "MEDIUMINT",
+    "OFTInteger64": "INTEGER",
+    "OFTReal": "REAL",
+    "OFTBinary": "BLOB",
+    "OFTDate": "DATE",
+    "OFTTime": "TIME",
+    "OFTDateTime": "DATETIME",
+}
+#: Formats whose rows have a key that is none of their fields.
+_KEYED = (".gpkg", ".sqlite", ".gdb")
 
 
-def read_table(path: str | Path) -> tuple[Table, Crs | None]:
+class _LiteralPath(str):
+    """A path that pyogrio hands to GDAL as it is.
+
+    It cuts any other at "!" and ";", as if it were a URL, unless it starts with GDAL's own "/vsi".
+    """
+
+    def startswith(self, prefix: Any, *bounds: Any) -> bool:
+        return prefix == "/vsi" or super().startswith(prefix, *bounds)
+
+    def __str__(self) -> str:
+        return self
+
+
+def _address(file: str) -> str:
+    if not Path(file).exists():
+        return file
+    return f"/vsizip/{Path(file).absolute()}" if file.lower().endswith(".zip") else _LiteralPath(Path(file).absolute())
+
+
+def _choose_layer(file: str) -> str:
+    names = [name for name, kind in pyogrio.list_layers(_address(file)) if kind]
+    if len(names) != 1:
+        raise DrfError(f"{file} has {len(names)} layers ({', '.join(names)}). Name one: '{file}|layername=NAME'.")
+    return names[0]
+
+
+def _whole_numbers(values: np.ndarray, dtype: str, name: str, address: str, layer: str) -> np.ndarray:
+    """Undo pyogrio's turning of integers and booleans into reals when some are null."""
+    null = np.isnan(values)
+    exact = np.ma.array(np.zeros(len(values), dtype), mask=null)
+    if (np.abs(values[~null]) < 2**53).all():
+        exact[~null] = values[~null]
+    else:
+        # These have lost digits, so they are read again without the nulls.
+        where = '"' + name.replace('"', '""') + '" IS NOT NULL'
+        exact[~null] = pyogrio.raw.read(address, layer=layer, columns=[name], where=where, read_geometry=False)[3][0]
+    return exact
+
+
+def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
+    address = _address(file)
+    options = {"ARRAY_AS_STRING": True} if is_geojson(file) else {}
+    meta, keys, wkb, arrays = pyogrio.raw.read(
+        address, layer=layer, columns=None if attributes else [], return_fids=True, datetime_as_string=True, **options
+    )
+    table = parse_wkb(wkb)
+    columns, fields = {}, {}
+    if attributes and Path(file).suffix.lower() in _KEYED:
+        columns[pyogrio.read_info(address, layer=layer)["fid_column"] or "fid"] = keys
+    for number, (name, values) in enumerate(zip(meta["fields"], arrays, strict=True)):
+        dtype, kind = str(meta["dtypes"][number]), meta["ogr_types"][number]
+        field_type = _FIELD_TYPES.get(meta["ogr_subtypes"][number]) or _FIELD_TYPES.get(kind, "TEXT")
+        if kind.endswith("List"):
+            field_type = "JSON"
+            values = object_column([None if each is None else json.dumps(each.tolist()) for each in values])
+        elif field_type == "TIME":
+            values = object_column([each and each.isoformat() for each in values])
+        elif values.dtype.kind == "f" and field_type != "REAL":
+            values = _whole_numbers(values, dtype, name, address, layer)
+        columns[name], fields[name] = values, Field(field_type)
+    table = replace(table, columns=columns, fields=fields)
+    if attributes and is_geojson(file):
+        table = with_stored_values(table, stored_features(file))
+    return table, parse_crs(meta["crs"])
+
+
+def read_table(path: str | Path, attributes: bool = True) -> tuple[Table, Crs | None]:
     file, layer = split_layer(path)
     check_shapefile(file)
     try:
-        names = [name for name, kind in pyogrio.list_layers(file) if kind]
-        if layer is None and len(names) != 1:
-            raise DrfError(f"{file} has {len(names)} layers ({', '.join(names)}). Name one: '{file}|layername=NAME'.")
-        meta, keys, wkb, columns = pyogrio.raw.read(file, layer=layer or names[0], force_2d=True, return_fids=True)
-    except _FAILURES as error:
+        return _read(file, layer or _choose_layer(file), attributes)
+    except (*_FAILURES, ValueError) as error:
         raise DrfError(f"Cannot read {path} as a vector layer: {error}") from error
-    geometries = shapely.from_wkb(wkb, on_invalid="ignore")
-    # pyogrio gives whole numbers and booleans as floats if any is null.
-    typed = [
-        np.ma.array(np.nan_to_num(values).astype(dtype), mask=np.isnan(values))
-        if values.dtype.kind == "f" and dtype[0] in "ib"
-        else values
-        for values, dtype in zip(columns, map(str, meta["dtypes"]), strict=True)
-    ]
-    key = {"fid": keys} if Path(file).suffix.lower() == ".gpkg" else {}
-    return Table(geometries, key | dict(zip(meta["fields"], typed, strict=True))), parse_crs(meta["crs"])
-
-
-def with_attributes(table: Table, source: Table) -> Table:
-    """`table`, after the attributes of the rows of `source` that it came from."""
-    origins = np.full(len(table), -1) if table.origins is None else table.origins
-    kept = {
-        name: np.ma.masked_where(origins < 0, np.ma.concatenate([values, np.zeros(1, values.dtype)])[origins])
-        for name, values in zip(kept_names(list(source.columns), table.columns), source.columns.values(), strict=True)
-    }
-    return Table(table.geometries, kept | table.columns)
 
 
 def read_shapes(path: str | Path) -> Shapes:
-    table, crs = read_table(path)
+    table, crs = read_table(path, attributes=False)
     return Shapes(table.geometries, crs, str(path))
-
-
-def driver_for(path: str | Path, crs: Crs | None) -> str:
-    ending = Path(split_layer(path)[0]).suffix.lower()
-    if ending not in DRIVERS:
-        raise DrfError(f"Cannot tell the format of {path}. End its name with {', '.join(DRIVERS)}.")
-    check_crs_fits(str(path), crs)
-    return DRIVERS[ending]
-
-
-def _write_geopackage(path: Path, layer: str, tables: Iterable[Table], crs: Crs | None) -> tuple[int, int]:
-    count = shapes = 0
-    for number, table in enumerate(tables):
-        columns = table.columns.values()
-        pyogrio.raw.write(
-            str(path),
-            shapely.to_wkb(table.geometries),
-            [np.ma.getdata(values) for values in columns],
-            np.array(list(table.columns), object),
-            field_mask=[np.ma.getmaskarray(values) if np.ma.is_masked(values) else None for values in columns],
-            layer=layer,
-            driver="GPKG",
-            geometry_type="MultiPolygon" if table.multipart else "Polygon",
-            crs=crs and crs.wkt,
-            promote_to_multi=table.multipart,
-            append=number > 0,
-        )
-        count, shapes = count + len(table), shapes + table.shapes
-    return count, shapes
-
-
-def _convert(source: Path, path: Path, driver: str, crs: Crs | None, shapes: int) -> None:
-    # FlatGeobuf's index would put the rows in another order.
-    options = {"SPATIAL_INDEX": "NO"} if driver == "FlatGeobuf" else {}
-    with pyogrio.raw.open_arrow(str(source), use_pyarrow=False) as (meta, rows):
-        geometry = {name: meta[name] for name in ("geometry_name", "geometry_type")}
-        pyogrio.raw.write_arrow(
-            rows, str(path), path.stem, driver, crs=crs and crs.wkt, layer_options=options, **geometry
-        )
-    # These drivers report nothing when the disk fills up.
-    if shapes and np.isfinite(pyogrio.read_bounds(str(path))[1][0]).sum() < shapes:
-        raise OSError("the file is incomplete")
-
-
-def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
-    """Write one or more tables as a layer, by default named after the file, and return its number of rows."""
-    driver, (file, layer) = driver_for(path, crs), split_layer(path)
-    with staged(file) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        # Only a GeoPackage takes batch after batch well, so the other formats are streamed from one.
-        name = (layer or Path(file).stem) if driver == "GPKG" else "rows"
-        package = draft if driver == "GPKG" else draft.with_name("batches.gpkg")
-        try:
-            count, shapes = _write_geopackage(package, name, tables, crs)
-            if package != draft:
-                _convert(package, draft, driver, crs, shapes)
-                package.unlink()
-        except _FAILURES as error:
-            raise OSError(error) from error
-    return count

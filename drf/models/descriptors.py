@@ -13,6 +13,7 @@ from ..field.field import Field
 from ..field.potentials import Basis
 from ..imagery.ortho import Picture
 from ..imagery.windows import Window
+from ..runtime.blas import matmul
 from ..sites.graph import Sites
 from ..sites.supports import Support
 from .model import Card, Layout
@@ -58,7 +59,9 @@ class DescriptorModel:
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
         sites, columns, seen = self.describer.describe(picture)
         scaled, components = self.basis.reduce(descriptors.stacked(columns))
-        coupling = (self.basis.of_edges(components, sites.edges) @ self.interaction).clip(0) * seen[sites.edges].all(0)
+        coupling = matmul(self.basis.of_edges(components, sites.edges), self.interaction).clip(0) * seen[
+            sites.edges
+        ].all(0)
         return Field(sites, self.basis.association(scaled, components, self.association), coupling).shifted(shift)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""Convolutions on NumPy's matrix product, in batches of tiles that stay in the processor's cache.
+"""Convolutions as matrix products, in batches of tiles that stay in the processor's cache.
 
 Each fills the tiles of `out`, and yields those of a batch when they are done. 3 × 3 kernels use Winograd's
 F(4 × 4, 3 × 3) (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016), which needs a quarter
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..runtime.blas import matmul
 from .arena import scratch
 from .tiles import TILE, Tiles
 
@@ -67,7 +68,7 @@ def pointwise(x: Tiles | np.ndarray, kernel: np.ndarray, bias: np.ndarray, fold:
     biases, computed = np.empty(0), out.computed
     for batch, inputs in folded(x, fold, out):
         biases = biases if len(biases) else np.tile(bias, (inputs.shape[2], 1))
-        result = np.matmul(inputs, kernel[0, 0], out=computed[:, :, batch])
+        result = matmul(inputs, kernel[0, 0], out=computed[:, :, batch])
         result += biases[: inputs.shape[2]]
         yield batch
 
@@ -80,7 +81,7 @@ def unfolding(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Ite
     biases = bias.reshape(2, 1, 2, 1, width).repeat(size, 3)
     quarters = out.computed.reshape(2, 2, 2, 2, -1, width)
     for batch in _batches(out, size):
-        result = np.matmul(_gathered(x, addresses[:, None, :, None, batch]), kernels, out=quarters[..., batch, :])
+        result = matmul(_gathered(x, addresses[:, None, :, None, batch]), kernels, out=quarters[..., batch, :])
         result += biases[..., : result.shape[4], :]
         yield batch
 
@@ -95,8 +96,8 @@ def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarr
     for batch in _batches(out, size):
         used = 36 * (batch.stop - batch.start) * before
         x.take(addresses[:, :, batch], ping[:used].reshape(6, 6, -1, before))
-        np.matmul(_OF_INPUT, ping[:used].reshape(6, -1), out=pong[:used].reshape(6, -1))
-        np.matmul(_OF_INPUT, pong[:used].reshape(6, 6, -1), out=ping[:used].reshape(6, 6, -1))
+        matmul(_OF_INPUT, ping[:used].reshape(6, -1), out=pong[:used].reshape(6, -1))
+        matmul(_OF_INPUT, pong[:used].reshape(6, 6, -1), out=ping[:used].reshape(6, 6, -1))
         yield batch, ping[:used].reshape(36, -1, before), pong, ping
 
 
@@ -104,7 +105,7 @@ def transformed(weight: np.ndarray) -> np.ndarray:
     """A 3 × 3 kernel as the 6 × 6 that `winograd` multiplies by. Any other array stays as it is."""
     if weight.shape[:2] != (3, 3):
         return weight
-    return (_OF_KERNEL_2D.astype(weight.dtype) @ weight.reshape(9, -1)).reshape(6, 6, *weight.shape[2:])
+    return matmul(_OF_KERNEL_2D.astype(weight.dtype), weight.reshape(9, -1)).reshape(6, 6, *weight.shape[2:])
 
 
 def winograd(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iterator[slice]:
@@ -113,10 +114,10 @@ def winograd(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iter
     spectrum = transformed(kernel).reshape(36, -1, after)
     for batch, inputs, spare, spent in _spectra(x, out):
         used = inputs.shape[1] * after
-        product = np.matmul(inputs, spectrum, out=spare[: 36 * used].reshape(36, -1, after))
+        product = matmul(inputs, spectrum, out=spare[: 36 * used].reshape(36, -1, after))
         product[7] += bias  # the one term that reaches every output of a tile with weight 1
-        narrowed = np.matmul(_OF_OUTPUT, product.reshape(6, -1), out=spent[: 24 * used].reshape(TILE, -1))
-        np.matmul(_OF_OUTPUT, narrowed.reshape(TILE, 6, -1), out=computed[:, :, batch].reshape(TILE, TILE, -1))
+        narrowed = matmul(_OF_OUTPUT, product.reshape(6, -1), out=spent[: 24 * used].reshape(TILE, -1))
+        matmul(_OF_OUTPUT, narrowed.reshape(TILE, 6, -1), out=computed[:, :, batch].reshape(TILE, TILE, -1))
         yield batch
 
 
@@ -125,6 +126,6 @@ def winograd_gradient(x: Tiles, gradient: Tiles) -> np.ndarray:
     dtype, before, after = x.values.dtype, x.values.shape[3], gradient.values.shape[3]
     spectrum, widening = np.zeros((36, before, after), dtype), np.kron(_OF_OUTPUT, _OF_OUTPUT).T
     for batch, inputs, _, _ in _spectra(x, gradient):
-        widened = widening @ gradient.computed[:, :, batch].reshape(TILE * TILE, -1)
-        spectrum += inputs.swapaxes(1, 2) @ widened.reshape(36, -1, after)
-    return (_OF_KERNEL_2D.T.astype(dtype) @ spectrum.reshape(36, -1)).reshape(3, 3, before, after)
+        widened = matmul(widening, gradient.computed[:, :, batch].reshape(TILE * TILE, -1))
+        spectrum += matmul(inputs.swapaxes(1, 2), widened.reshape(36, -1, after))
+    return matmul(_OF_KERNEL_2D.T.astype(dtype), spectrum.reshape(36, -1)).reshape(3, 3, before, after)

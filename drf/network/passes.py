@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import enlarge, reduce_cells
+from ..runtime.blas import matmul
 from .architecture import PATCH, Layer, strides
 from .arena import Arena
 from .convolution import folded, pointwise, unfolding, winograd, winograd_gradient
@@ -97,7 +98,7 @@ def forward(
 def _pointwise_gradient(x: Tiles | np.ndarray, fold: int, other: Tiles) -> np.ndarray:
     """Σ over the cells of `other` of (the folded cells of `x` under it) ⊗ (its own channels)."""
     products = (
-        inputs.reshape(-1, inputs.shape[3]).T @ other.computed[:, :, batch].reshape(-1, other.values.shape[3])
+        matmul(inputs.reshape(-1, inputs.shape[3]).T, other.computed[:, :, batch].reshape(-1, other.values.shape[3]))
         for batch, inputs in folded(x, fold, other)
     )
     return sum(products, np.zeros(1, other.values.dtype))
@@ -119,7 +120,7 @@ def backward(
             through_skips[layer.skip] = (
                 replace(gradient, values=gradient.values + earlier.values) if earlier else gradient
             )
-        sums = np.ones(gradient.values.shape[2], kernel.dtype) @ gradient.values
+        sums = matmul(np.ones(gradient.values.shape[2], kernel.dtype), gradient.values)
         of_bias = sums.reshape(-1, layer.unfold, TILE // layer.unfold, layer.unfold, layer.width).sum((0, 2)).ravel()
         if not number:
             of_kernel = (_pointwise_gradient(pixels, layer.fold, gradient) - _GREY * of_bias) / _CONTRAST

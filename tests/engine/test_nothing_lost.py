@@ -8,7 +8,6 @@ import threadpoolctl
 from drf import api
 from drf.errors import Cancelled, DrfError
 from drf.progress import Progress
-from drf.staging import staged
 from tests import forms
 from tests.helpers import disk_full_after, polygons_in, town_box, write_layer
 
@@ -51,7 +50,8 @@ def test_a_full_disk_is_never_a_success(name, short_by, clean, out):
 
 
 @pytest.mark.parametrize("short_by", [0.5, 0.01])
-def test_a_probability_raster_that_does_not_fit_publishes_nothing(short_by, ortho, out):
+def test_a_probability_raster_that_does_not_fit_publishes_nothing(short_by, large_ortho, out):
+    ortho = large_ortho
     api.detect(ortho, out / "a.fgb", probability=out / "p.tif")
     earlier = contents(out)
     with disk_full_after(int(len(earlier["p.tif"]) * (1 - short_by))), pytest.raises(DrfError, match=r"p\.tif"):
@@ -92,14 +92,6 @@ def test_other_layers_of_a_geopackage_are_kept_even_while_it_is_open(ortho, out)
         polygons_in(out / "work.gpkg")
 
 
-def test_what_another_program_saves_meanwhile_is_not_rolled_back(out):
-    work = write_layer(out / "work.gpkg", [town_box(0, 0, 9, 9)])
-    with closing(sqlite3.connect(work)) as other:
-        with pytest.raises(DrfError, match="another program"), staged(work):
-            other.execute("CREATE TABLE notes (text)")
-        assert other.execute("SELECT count(*) FROM notes").fetchone() == (0,)
-
-
 def test_a_named_layer_may_go_into_the_geopackage_of_an_input(clean, out):
     work = write_layer(out / "work.gpkg", polygons_in(clean))
     api.regularize(f"{work}|layername=work", f"{work}|layername=straight")
@@ -132,7 +124,7 @@ def test_blas_threads_are_left_as_found(ortho, out):
         return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
 
     before, during = threads(), set()
-    api.detect(ortho, out / "a.gpkg", progress=Progress(lambda _: during.update(threads())))
+    api.detect(ortho, out / "a.gpkg", progress=Progress(lambda done: done < 1 and during.update(threads())))
     assert (during, threads()) == ({1}, before)
 
 

@@ -127,10 +127,10 @@ def test_a_failure_or_a_cancel_leaves_earlier_outputs_as_they_were(core, run, to
 
 @pytest.mark.parametrize("name", ["a.gpkg", "a.geojson", "a.fgb", "a.shp", "p.tif"])
 @pytest.mark.parametrize("short_by", [0.5, 0.01])
-def test_a_full_disk_is_never_a_success(name, short_by, core, run, ortho, clean, tmp_path):
+def test_a_full_disk_is_never_a_success(name, short_by, core, run, large_ortho, clean, tmp_path):
     def job():
         if name == "p.tif":
-            return run("detect", INPUT=ortho, OUTPUT="memory:", PROBABILITY=tmp_path / name)
+            return run("detect", INPUT=large_ortho, OUTPUT="memory:", PROBABILITY=tmp_path / name)
         return run("regularize", INPUT=clean, OUTPUT=tmp_path / name)
 
     job()

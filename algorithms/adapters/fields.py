@@ -1,0 +1,121 @@
+"""Attributes between QGIS's types and the engine's plain values."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from qgis.core import Qgis, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsVariantUtils
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
+
+from ...drf.polygons import as_multipolygons
+from ...drf.tables import Field, Table
+
+_QT = QMetaType.Type
+_ISO = Qt.DateFormat.ISODateWithMs
+_QT_TYPES = {
+    "BOOLEAN": _QT.Bool,
+    "MEDIUMINT": _QT.Int,
+    "INTEGER": _QT.LongLong,
+    "REAL": _QT.Double,
+    "TEXT": _QT.QString,
+    "BLOB": _QT.QByteArray,
+    "DATE": _QT.QDate,
+    "TIME": _QT.QTime,
+    "DATETIME": _QT.QDateTime,
+    "JSON": _QT.QVariantMap,
+}
+_FIELD_TYPES = {qt: name for name, qt in _QT_TYPES.items()} | {
+    _QT.UInt: "INTEGER",
+    _QT.QVariantList: "JSON",
+    _QT.QStringList: "JSON",
+}
+_WKB_TYPES = {
+    "Polygon": Qgis.WkbType.Polygon,
+    "MultiPolygon": Qgis.WkbType.MultiPolygon,
+    "Polygon Z": Qgis.WkbType.PolygonZ,
+    "MultiPolygon Z": Qgis.WkbType.MultiPolygonZ,
+    "Unknown": Qgis.WkbType.Unknown,
+}
+_TO_QT: dict[str, Callable[[Any], Any]] = {
+    "BLOB": QByteArray,
+    "DATE": lambda text: QDate.fromString(text, _ISO),
+    "TIME": lambda text: QTime.fromString(text, _ISO),
+    "DATETIME": lambda text: QDateTime.fromString(text, _ISO),
+}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if value is None or QgsVariantUtils.isNull(value):
+        return None
+    if isinstance(value, QDate | QTime | QDateTime):
+        return value.toString(_ISO).replace(".000", "")
+    if isinstance(value, QByteArray | bytes):
+        return bytes(value)
+    return value.asWkt() if isinstance(value, QgsGeometry) else str(value)
+
+
+def plain_column(field: QgsField, values: Sequence[Any]) -> tuple[Field, list[Any]]:
+    """Return the description and the values of a layer's field, as `Table` holds them."""
+    field_type = "JSON" if field.typeName().lower() in ("json", "jsonb") else _FIELD_TYPES.get(field.type(), "TEXT")
+    plain = [_plain(each) for each in values]
+    if field_type == "JSON":
+        plain = [None if each is None else json.dumps(each, ensure_ascii=False, default=bytes.hex) for each in plain]
+    width = max(0, field.length()) if field_type == "TEXT" else 0
+    return Field(field_type, width, field.alias(), field.comment()), plain
+
+
+def _qt_column(name: str, field: Field, values: list[Any], database: bool) -> tuple[QgsField, list[Any]]:
+    qt_type, convert = _QT_TYPES[field.type], _TO_QT.get(field.type)
+    present = [each for each in values if each is not None]
+    if field.type == "JSON":
+        starts = {each.lstrip()[:1] for each in present}
+        # QGIS has no type for a mixture of lists, objects and single values, so that stays JSON text.
+        if starts <= {"{"} or starts == {"["} or (database and starts <= set("[{")):
+            convert = json.loads
+            qt_type = _QT.QVariantList if starts == {"["} and not database else _QT.QVariantMap
+        else:
+            qt_type = _QT.QString
+    elif field.type == "DATETIME" and database and any(set(each[19:]) & set("Z+-") for each in present):
+        # QGIS would make it a column without a time zone.
+        qt_type, convert = _QT.QString, None
+    result = QgsField(name, qt_type, "json" if qt_type == _QT.QVariantMap else "", comment=field.comment)
+    result.setAlias(field.alias)
+    # Files do not hold their text to its width, but QGIS and databases do.
+    if field.width and all(len(str(each)) <= field.width for each in present):
+        result.setLength(field.width)
+    return result, [each if each is None or convert is None else convert(each) for each in values]
+
+
+def wkb_type(table: Table) -> Qgis.WkbType:
+    return _WKB_TYPES[table.geometry_type]
+
+
+def as_features(table: Table, multipart: bool, database: bool) -> tuple[QgsFields, Iterator[QgsFeature]]:
+    """Return a table's fields and rows, for a temporary layer or else for a `database`."""
+    fields, columns = QgsFields(), []
+    for name in table.columns:
+        field, values = _qt_column(name, table.field_of(name), table.values(name), database)
+        fields.append(field)
+        columns.append(values)
+    geometries = as_multipolygons(table.geometries) if multipart else table.geometries
+    shapes = np.where(shapely.is_empty(geometries), None, shapely.to_wkb(geometries, flavor="iso"))
+
+    def features() -> Iterator[QgsFeature]:
+        for wkb, *values in zip(shapes, *columns, strict=True):
+            feature = QgsFeature(fields)
+            if wkb:
+                geometry = QgsGeometry()
+                geometry.fromWkb(wkb)
+                feature.setGeometry(geometry)
+            feature.setAttributes(values)
+            yield feature
+
+    return fields, features()

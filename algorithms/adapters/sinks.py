@@ -1,0 +1,258 @@
+"""Layer outputs that QGIS's providers write: temporary layers, database tables, and rows appended to a layer."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsDataSourceUri,
+    QgsExpressionContext,
+    QgsFeature,
+    QgsFeatureSink,
+    QgsFeatureStore,
+    QgsFields,
+    QgsMemoryProviderUtils,
+    QgsProcessingContext,
+    QgsProviderConnectionException,
+    QgsProviderRegistry,
+    QgsRemappingProxyFeatureSink,
+    QgsRemappingSinkDefinition,
+    QgsVectorLayer,
+    QgsVectorLayerExporter,
+    QgsWkbTypes,
+)
+
+from ...drf.errors import DrfError
+from ...drf.imagery.readers import on_lasting_thread
+from ...drf.output.geopackage import WAIT_SECONDS, quoted_name
+from ...drf.output.paths import writing
+from ...drf.output.publication import Publication
+from ...drf.progress import Progress
+from ...drf.tables import Table, check_readable, with_attributes
+from .crs import LayerCrs
+from .fields import as_features, wkb_type
+
+_FEATURES_PER_REPORT = 2000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A result as QGIS features, which can be gone through once."""
+
+    fields: QgsFields
+    wkb_type: Qgis.WkbType
+    features: Iterator[QgsFeature]
+
+
+class Sink:
+    """Creating one refuses, before the work, what it could not write. Its rows keep their attributes in `source`."""
+
+    is_database = False
+
+    def __init__(
+        self, name: str, crs: LayerCrs | None, source: Table | None, context: QgsProcessingContext, progress: Progress
+    ) -> None:
+        check_readable(source, name)
+        self._name = name
+        self._crs = crs
+        self._system = crs.crs if crs else QgsCoordinateReferenceSystem()
+        self._source = source
+        self._context = context
+        self._progress = progress
+
+    def write(self, tables: Iterable[Table], outputs: Publication) -> int:
+        """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
+        batches = (with_attributes(table, self._source) for table in tables)
+        first = next(batches)
+        kind = wkb_type(first)
+        convert = partial(as_features, multipart=QgsWkbTypes.isMultiType(kind), database=self.is_database)
+        fields, features = convert(first)
+        rows = Rows(fields, kind, chain(features, chain.from_iterable(convert(table)[1] for table in batches)))
+        with writing(self._name):
+            return self._write(rows, outputs)
+
+    def _write(self, rows: Rows, outputs: Publication) -> int:
+        raise NotImplementedError
+
+    def address(self) -> str:
+        """Return how QGIS finds the layer, once it is published."""
+        raise NotImplementedError
+
+    def _batches(self, rows: Rows) -> Iterator[list[QgsFeature]]:
+        while batch := list(islice(rows.features, _FEATURES_PER_REPORT)):
+            self._progress.report(1)
+            yield batch
+
+
+def _open_layer(uri: str, name: str, provider: str) -> QgsVectorLayer:
+    layer = QgsVectorLayer(uri, name, provider, QgsVectorLayer.LayerOptions(loadDefaultStyle=False))
+    if not layer.isValid():
+        raise OSError("it cannot be opened")
+    return layer
+
+
+def _stored(create: Callable[[], QgsVectorLayer], context: QgsProcessingContext) -> QgsVectorLayer:
+    """Return a new layer in the context's store, whose CRS outlives this thread.
+
+    QGIS caches each CRS with the thread that first asked for it, and empties it when that thread ends.
+    """
+    on_lasting_thread(lambda: create().isValid())
+    return context.temporaryLayerStore().addMapLayer(create())
+
+
+class TemporaryLayer(Sink):
+    def _write(self, rows: Rows, outputs: Publication) -> int:
+        if rows.wkb_type == Qgis.WkbType.Unknown:
+            raise DrfError("A temporary layer cannot hold points or lines beside polygons. Save it as a GeoPackage.")
+        create = partial(QgsMemoryProviderUtils.createMemoryLayer, self._name, rows.fields, rows.wkb_type, self._system)
+        layer = _stored(create, self._context)
+        self._id = layer.id()
+        provider = layer.dataProvider()
+        for batch in self._batches(rows):
+            if not provider.addFeatures(batch, QgsFeatureSink.Flag.FastInsert)[0]:
+                raise OSError(provider.lastError())
+        layer.updateExtents()
+        return provider.featureCount()
+
+    def address(self) -> str:
+        return self._id
+
+
+class ProviderSink(Sink):
+    """A layer at a provider's `uri`. It is opened on a lasting thread, for the reason given in `_stored`."""
+
+    def __init__(self, provider: str, uri: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._provider = provider
+        self._uri = uri
+        self.is_database = provider != "ogr"
+
+    def address(self) -> str:
+        if not self.is_database:
+            return self._uri
+        with writing(self._name):
+            return _stored(partial(_open_layer, self._uri, self._name, self._provider), self._context).id()
+
+
+class AppendedRows(ProviderSink):
+    """Rows added to an existing layer in one call, which its provider makes a transaction where it can."""
+
+    def __init__(self, mapping: QgsRemappingSinkDefinition, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._mapping = mapping
+        with writing(self._name):
+            on_lasting_thread(self._describe_target)
+
+    def _describe_target(self) -> None:
+        layer = _open_layer(self._uri, self._name, self._provider)
+        if not layer.dataProvider().capabilities() & Qgis.VectorProviderCapability.AddFeatures:
+            raise OSError("it takes no new rows")
+        self._mapping.setSourceCrs(self._system)
+        self._mapping.setDestinationCrs(layer.crs())
+        self._mapping.setDestinationFields(layer.fields())
+        self._mapping.setDestinationWkbType(layer.wkbType())
+
+    def _write(self, rows: Rows, outputs: Publication) -> int:
+        store = QgsFeatureStore()
+        remapping = QgsRemappingProxyFeatureSink(self._mapping, store)
+        expressions = QgsExpressionContext(self._context.expressionContext())
+        expressions.setFields(rows.fields)
+        remapping.setExpressionContext(expressions)
+        remapping.setTransformContext(self._context.transformContext())
+        count = 0
+        for batch in self._batches(rows):
+            if not remapping.addFeatures(batch):
+                raise OSError(remapping.lastError())
+            count += len(batch)
+        outputs.add_transaction(self._name, nullcontext(partial(on_lasting_thread, self._append, store)))
+        return count
+
+    def _append(self, store: QgsFeatureStore) -> None:
+        layer = _open_layer(self._uri, self._name, self._provider)
+        provider = layer.dataProvider()
+        added = provider.addFeatures(store.features(), QgsFeatureSink.Flag.RollBackOnErrors)[0]
+        cause = " ".join(provider.errors())
+        del provider, layer  # which closes the file, even while a traceback holds this frame
+        if not added:
+            raise OSError(cause or "it rejected the rows")
+
+
+class DatabaseTable(ProviderSink):
+    """A table that its provider replaces in place, once the job's other outputs are ready."""
+
+    def _export(self, uri: str, rows: Rows, batches: Iterable[list[QgsFeature]]) -> int:
+        exporter = QgsVectorLayerExporter(uri, self._provider, rows.fields, rows.wkb_type, self._system, True)
+        if exporter.errorCode() != Qgis.VectorExportResult.Success:
+            raise OSError(exporter.errorMessage())
+        count = 0
+        for batch in batches:
+            if not (exporter.addFeatures(batch) and exporter.flushBuffer()):
+                raise OSError(exporter.errorMessage())
+            count += len(batch)
+        return count
+
+    def _write(self, rows: Rows, outputs: Publication) -> int:
+        batches = list(self._batches(rows))
+        export = partial(on_lasting_thread, self._export, self._uri, rows, batches)
+        outputs.add_transaction(self._name, nullcontext(export))
+        return sum(map(len, batches))
+
+
+class PostgisTable(DatabaseTable):
+    """A table that is written under another name, and takes the place of the old one in one transaction."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._target = QgsDataSourceUri(self._uri)
+        self._draft = QgsDataSourceUri(self._uri)
+        # The same on every run, so that the draft of a killed job is replaced by the next.
+        self._draft.setTable(f"drf_draft_{zlib.crc32(self._target.table().encode()):08x}")
+        with writing(self._name), ExitStack() as trial:
+            self._schema = self._target.schema() or self._execute("SELECT current_schema()")[0][0]
+            self._draft.setSchema(self._schema)
+            trial.callback(self._drop_draft)
+            on_lasting_thread(self._try_empty_table)
+
+    def _execute(self, statement: str) -> list[list[Any]]:
+        try:
+            metadata = QgsProviderRegistry.instance().providerMetadata(self._provider)
+            return metadata.createConnection(self._target.connectionInfo(False), {}).executeSql(statement)
+        except QgsProviderConnectionException as error:
+            raise OSError(error) from error
+
+    def _qualified(self, uri: QgsDataSourceUri) -> str:
+        return f"{quoted_name(self._schema)}.{quoted_name(uri.table())}"
+
+    def _try_empty_table(self) -> None:
+        uri = self._draft.uri(False)
+        self._export(uri, Rows(QgsFields(), Qgis.WkbType.Polygon, iter(())), [])
+        stored = _open_layer(uri, self._name, self._provider).crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
+        if self._crs and not self._crs.is_defined_by(stored):
+            raise DrfError(
+                f"The database of {self._name} does not know this CRS. Choose a target CRS with an EPSG code, "
+                "or use a GeoPackage."
+            )
+
+    def _drop_draft(self) -> None:
+        with suppress(OSError):
+            self._execute(f"DROP TABLE IF EXISTS {self._qualified(self._draft)}")
+
+    def _swap(self) -> None:
+        steps = (
+            f"BEGIN SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
+            f"DROP TABLE IF EXISTS {self._qualified(self._target)};"
+            f"ALTER TABLE {self._qualified(self._draft)} RENAME TO {quoted_name(self._target.table())}; END"
+        )
+        self._execute("DO E'" + steps.replace("\\", "\\\\").replace("'", "''") + "'")
+
+    def _write(self, rows: Rows, outputs: Publication) -> int:
+        outputs.hold(ExitStack()).callback(self._drop_draft)
+        count = on_lasting_thread(self._export, self._draft.uri(False), rows, list(self._batches(rows)))
+        outputs.add_transaction(self._name, nullcontext(self._swap))
+        return count

@@ -1,0 +1,66 @@
+"""GDAL's vector drivers through pyogrio, for writing layers."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyogrio.errors
+import pyogrio.raw
+import pyogrio.util
+from rasterio.crs import CRS
+
+from ..ground import Crs
+from ..output.formats import COMMON_FORMATS
+from ..output.layers import LayerFile
+from ..tables import Table
+from .crs import FileCrs
+
+
+@contextmanager
+def _reporting(draft: Path) -> Iterator[None]:
+    if pyogrio.util.vsi_path(str(draft)) != str(draft):
+        raise OSError(f"pyogrio misreads the name of the temporary folder {draft.parent.parent}. Set TMPDIR to another")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided|Normalized/laundered field name")
+            yield
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise OSError(error) from error
+
+
+class PyogrioDrivers:
+    """See `output.layers.Drivers`."""
+
+    formats = COMMON_FORMATS
+
+    @property
+    def wgs84(self) -> Crs:
+        return FileCrs(CRS.from_epsg(4326))
+
+    def create_geopackage(self, path: Path, layer: str, geometry_type: str, crs: str | None) -> None:
+        with _reporting(path):
+            nothing = np.empty(0, object)
+            pyogrio.raw.write(path, nothing, [], [], layer=layer, driver="GPKG", geometry_type=geometry_type, crs=crs)
+
+    def convert(self, source: Path, target: Path, layer: str, driver: str, options: Mapping[str, str]) -> None:
+        with _reporting(target), pyogrio.raw.open_arrow(source, datetime_as_string=True) as (meta, rows):
+            geometry = {name: meta[name] for name in ("geometry_name", "geometry_type", "crs")}
+            pyogrio.raw.write_arrow(rows, target, layer, driver, layer_options=dict(options), **geometry)
+
+    def count_shapes(self, path: Path) -> int:
+        with _reporting(path):
+            return int(np.isfinite(pyogrio.read_bounds(path)[1][0]).sum())
+
+    def read_crs(self, path: Path) -> str | None:
+        with _reporting(path):
+            return pyogrio.read_info(path)["crs"]
+
+
+DRIVERS = PyogrioDrivers()
+
+
+def write_tables(path: str | Path, tables: Iterable[Table], crs: Crs | None) -> int:
+    """Write one or more tables as a layer, by default named after the file, and return its number of rows."""
+    return LayerFile(path, crs, DRIVERS).publish(tables)

@@ -1,0 +1,229 @@
+"""A layer output to a file, for every interface. Its rows go into a draft GeoPackage, which GDAL converts if need be."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Protocol
+
+import shapely
+
+from ..errors import DrfError
+from ..files import split_layer
+from ..ground import Crs, Shapes
+from ..polygons import as_array, as_multipolygons
+from ..progress import SILENT, Progress
+from ..tables import Table, check_readable, with_attributes
+from . import geopackage
+from .attributes import fit_attributes
+from .formats import CSV, DXF, GEOJSON, GEOPACKAGE, KML, SHAPEFILE, LayerFormat, layer_format
+from .paths import is_database, sidecars, writing
+from .publication import Publication, draft_name
+
+_ROWS_PER_REPORT = 5000
+_SHAPEFILE_NAME_BYTES = 10
+#: Datasets that keep their CRS in a `.prj` file, which those with the same stem therefore share.
+_WITH_PRJ = (".shp", ".csv", ".dxf", ".dwg", ".asc", ".bil", ".bip", ".bsq", ".flt", ".jpg", ".png")
+
+
+class Drivers(Protocol):
+    """GDAL's vector drivers, through pyogrio or through QGIS's bindings. Failures are OSError, and no file stays open."""
+
+    @property
+    def formats(self) -> Mapping[str, LayerFormat]: ...
+
+    @property
+    def wgs84(self) -> Crs: ...
+
+    def create_geopackage(self, path: Path, layer: str, geometry_type: str, crs: str | None) -> None:
+        """Create a file with one empty layer, whose CRS is given as WKT or by its code."""
+
+    def convert(self, source: Path, target: Path, layer: str, driver: str, options: Mapping[str, str]) -> None: ...
+
+    def count_shapes(self, path: Path) -> int:
+        """Read a file's one layer, and count the rows that have a geometry."""
+
+    def read_crs(self, path: Path) -> str | None: ...
+
+
+def default_layer_name(path: Path) -> str:
+    """Return the file's stem, after a prefix if GDAL or SQLite would refuse a table that starts so."""
+    reserved = re.match(r"gpkg|sqlite_|rtree_|[^\w\s]", path.stem, re.IGNORECASE)
+    return f"layer_{path.stem}" if reserved else path.stem
+
+
+def _prj_defines(path: Path, crs: Crs) -> bool:
+    return path.exists() and crs.is_defined_by(path.read_text("utf-8-sig", "replace"))
+
+
+class LayerFile:
+    """Creating it refuses, before the work, a file that would not hold the CRS or the attributes of `source`.
+
+    `output` may end in `|layername=NAME`. `encoding` applies to the formats that have a choice: Shapefile and CSV.
+    """
+
+    def __init__(
+        self,
+        output: str | Path,
+        crs: Crs | None,
+        drivers: Drivers,
+        source: Table | None = None,
+        encoding: str = "UTF-8",
+        progress: Progress = SILENT,
+    ) -> None:
+        file, table = split_layer(output)
+        self.path = Path(file)
+        #: Whether the user named the layer.
+        self.named = bool(table)
+        self.layer = table or default_layer_name(self.path)
+        self._format = layer_format(self.path, drivers.formats)
+        self._drivers = drivers
+        self._progress = progress
+        self._encoding = encoding if self._format in (SHAPEFILE, CSV) else "UTF-8"
+        self._rows_crs = crs
+        self._crs = drivers.wgs84 if self._format == KML else crs
+        if self._format == KML and (crs is None or crs.local_unit):
+            raise DrfError(f"KML ({self.path}) needs a CRS that places the polygons on the Earth. Use a GeoPackage.")
+        self._source = self._checked_source(source)
+        with writing(self.path):
+            if self._format == GEOPACKAGE and is_database(self.path):
+                geopackage.check_target(self.path, self.layer)
+            self._shared_prj = self._find_shared_prj()
+            self._crs_text = self._surviving_crs_text()
+
+    def _checked_source(self, source: Table | None) -> Table | None:
+        if self._format == DXF:
+            self._progress.warn(f"DXF has no fields, so {self.path} gets the outlines alone.")
+            return None
+        check_readable(source, str(self.path))
+        return None if source is None else fit_attributes(source, self._format, self._encoding, str(self.path))
+
+    def _find_shared_prj(self) -> list[Path]:
+        """Return the `.prj` file, if another dataset uses it too. It must then stay as it is."""
+        if ".prj" not in self._format.sidecars:
+            return []
+        path = self.path.resolve()
+        prj = [each for each in sidecars(path) if each.suffix.lower() == ".prj" and each.exists()]
+        endings = [spelling for each in _WITH_PRJ if each != path.suffix.lower() for spelling in (each, each.upper())]
+        others = [each for each in map(path.with_suffix, endings) if each.exists()]
+        if not others or (prj and self._crs and _prj_defines(prj[0], self._crs)):
+            return prj if others else []
+        # A picture or a table does not need a .prj, so it can share one only if that is there already.
+        if prj or (self._crs and others[0].suffix.lower() in (".shp", ".dxf")):
+            raise DrfError(
+                f"{self.path} and {others[0]} would share one .prj file, but not their CRS. Choose another name."
+            )
+        return []
+
+    def _surviving_crs_text(self) -> str | None:
+        """Return a spelling of the CRS that a trial layer in this format gives back, or refuse the format."""
+        crs = self._crs
+        if crs is None and self._format != GEOJSON:
+            return None
+        trial = Table(as_array(shapely.box(0, 0, 1, 1)), {})
+        for text in filter(None, (crs.wkt, crs.code) if crs else ()):
+            with Publication() as scratch:
+                main, *_ = self._draft(scratch, [trial], text)[0]
+                if self._format == KML or self._holds_crs(main):
+                    return text
+        raise DrfError(
+            f"{self._format.title} ({self.path}) cannot hold a CRS such as this one, or the lack of one. "
+            "Use a GeoPackage, or choose a target CRS with an EPSG code."
+        )
+
+    def _holds_crs(self, draft: Path) -> bool:
+        if self._crs is None:
+            return True
+        if self._format == DXF:
+            return _prj_defines(draft.with_suffix(".prj"), self._crs)
+        return self._crs.is_defined_by(self._drivers.read_crs(draft) or "")
+
+    def _options(self, first: Table) -> dict[str, str]:
+        options = dict(self._format.options)
+        if self._format == SHAPEFILE:
+            options["ENCODING"] = self._encoding
+        for name, field in first.fields.items():
+            # GDAL would write a missing id as 0, so ids that only some rows have stay a property.
+            if self._format == GEOJSON and field.is_id and None not in first.values(name):
+                options["ID_FIELD"] = name
+        return options
+
+    def _finish(self, draft: Path, shapes: int) -> None:
+        """Check a converted file, and add what its driver leaves out."""
+        with draft.open("rb") as file:
+            file.seek(max(0, draft.stat().st_size - 64))
+            tail = file.read()
+        ended = (
+            tail.endswith(b"\n") if self._format == CSV else b"".join(tail.split()).endswith(self._format.last_bytes)
+        )
+        # Some drivers report nothing when the disk fills up.
+        if not ended or (shapes and self._drivers.count_shapes(draft) < shapes):
+            raise OSError("the file is incomplete")
+        # A Shapefile's own dialect of WKT lacks some parameters and datum shifts.
+        if self._crs and ".prj" in self._format.sidecars and not _prj_defines(draft.with_suffix(".prj"), self._crs):
+            draft.with_suffix(".prj").write_text(self._crs.wkt1, "utf-8")
+        if self._format == CSV:
+            # Without a byte-order mark, Excel does not take the file for UTF-8.
+            encoding = "utf-8-sig" if self._encoding.upper() == "UTF-8" else self._encoding
+            draft.write_bytes(draft.read_bytes().decode("utf-8").encode(encoding))
+
+    def _batches(self, tables: Iterable[Table], multipart: bool) -> Iterator[Table]:
+        for table in tables:
+            for rows in self._progress.part(1, 1).slices(len(table), _ROWS_PER_REPORT):
+                batch = table[rows]
+                if self._format == DXF:
+                    batch = batch[shapely.get_num_coordinates(batch.geometries) > 0]
+                yield replace(batch, geometries=as_multipolygons(batch.geometries)) if multipart else batch
+
+    def _draft(self, outputs: Publication, tables: Iterable[Table], crs_text: str | None) -> tuple[list[Path], int]:
+        """Write the layer into a scratch folder. Return its files, the main one first, and its number of rows."""
+        tables = iter(tables)
+        first = next(tables)
+        geometry_type = first.geometry_type
+        if geometry_type == "Unknown" and self._format == SHAPEFILE:
+            raise DrfError(f"A Shapefile ({self.path}) cannot hold points or lines beside polygons. Use a GeoPackage.")
+        package = outputs.scratch_folder() / "draft.gpkg"
+        layer = self.layer if self._format == GEOPACKAGE else "rows"
+        self._drivers.create_geopackage(package, layer, geometry_type, crs_text)
+        if self._crs and not self._crs.is_defined_by(self._drivers.read_crs(package) or ""):
+            geopackage.define_crs(package, self._crs.wkt1)
+        fields = {name: first.field_of(name) for name in first.columns if self._format != DXF}
+        batches = self._batches(chain([first], tables), geometry_type.startswith("Multi"))
+        count, shapes = geopackage.fill(package, fields, batches, indexed=self._format == GEOPACKAGE)
+        if self._format == GEOPACKAGE:
+            return [package], count
+        draft = package.with_name(draft_name(self.path))
+        name = draft.stem if self._format in (SHAPEFILE, CSV) else self.layer
+        self._drivers.convert(package, draft, name, self._format.driver, self._options(first))
+        package.unlink()
+        self._finish(draft, shapes)
+        return [draft, *(each for each in map(draft.with_suffix, self._format.sidecars) if each.exists())], count
+
+    def _prepared(self, table: Table) -> Table:
+        if self._format == KML:
+            table = replace(table, geometries=Shapes(table.geometries, self._rows_crs).to(self._crs))
+        return with_attributes(table, self._source, self._format.reserved)
+
+    def write(self, tables: Iterable[Table], outputs: Publication) -> int:
+        """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
+        if self._format == SHAPEFILE and self._source:
+            long = [name for name in self._source.columns if len(name.encode(self._encoding)) > _SHAPEFILE_NAME_BYTES]
+            if long:
+                self._progress.warn(f"A Shapefile shortens these field names to 10 characters: {', '.join(long)}.")
+        with writing(self.path):
+            files, count = self._draft(outputs, map(self._prepared, tables), self._crs_text)
+        self._hand_over(files, outputs)
+        return count
+
+    def _hand_over(self, files: Sequence[Path], outputs: Publication) -> None:
+        if self._format == GEOPACKAGE:
+            outputs.add_layer(self.path, files[0], partial(geopackage.replacing_layers, progress=self._progress))
+        else:
+            outputs.add_copies(self.path, files, self._shared_prj)
+
+    def publish(self, tables: Iterable[Table]) -> int:
+        """`write`, for a job with one output."""
+        with Publication() as outputs:
+            return self.write(tables, outputs)
