@@ -15,7 +15,7 @@ from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
 from .scenes import WORK
-from .torch_network import SCOUT, Network
+from .torch_network import PRECISION, SCOUT, Network
 
 
 class Muon(torch.optim.Optimizer):
@@ -32,7 +32,7 @@ class Muon(torch.optim.Optimizer):
             step = kernel.grad.lerp(momentum, 0.95).permute(0, 2, 3, 1)
             matrix = step.flatten(1)
             tall = matrix.shape[0] > matrix.shape[1]
-            x = ((matrix.T if tall else matrix) / (matrix.norm() + 1e-9)).bfloat16()
+            x = ((matrix.T if tall else matrix) / (matrix.norm() + 1e-9)).to(PRECISION)
             for _ in range(5):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

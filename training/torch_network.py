@@ -1,12 +1,15 @@
 """The product's layers in PyTorch, with batch normalisation that is folded away on export."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from drf.network.architecture import LAYERS, PATCH, SITE, Layer, kernel_shapes
+
+#: Half precision is twice as fast on a processor that has it, and many times slower on any other.
+PRECISION = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 
 SCOUT = (
     Layer(24, size=1, fold=8),
@@ -51,8 +54,8 @@ class Network(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.outputs(x)[-1]
 
-    def outputs(self, x: Tensor) -> list[Tensor]:
-        """Of each layer."""
+    def outputs(self, x: Tensor, added: Mapping[int, Tensor] | None = None) -> list[Tensor]:
+        """Return each layer's output. `added` gives some layers, by number, one more term before they rectify."""
         outputs: list[Tensor] = []
         for number, layer in enumerate(self.layers):
             hidden = number < len(self.norms)
@@ -60,6 +63,7 @@ class Network(nn.Module):
             x = self.norms[number](x) if hidden else x
             x = unfold(x, layer.unfold) if layer.unfold > 1 else x
             x = x if layer.skip is None else x + outputs[layer.skip]
+            x = x + added[number] if added and number in added else x
             x = torch.relu(x) if hidden else x
             outputs.append(x)
         return outputs

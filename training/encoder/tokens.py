@@ -14,9 +14,11 @@ from transformers import AutoModel
 from drf.network.architecture import PATCH
 
 from ..scenes import WORK
+from ..torch_network import PRECISION
 from .crops import SCENES, training_crop, validation_crops
 
 ENCODER = "facebook/dinov2-base"
+REVISION = "f9e44c814b77203eaa57a6bdbbd535f21ede1415"
 #: The blocks of the encoder whose outputs the head sees.
 BLOCKS = (4, 8, 12)
 #: The encoder's own patch, in pixels. Crops are shrunk so that it covers one patch of the working grid.
@@ -31,7 +33,7 @@ VALIDATION_CROPS_PER_SCENE = 16
 
 @cache
 def _encoder() -> nn.Module:
-    return AutoModel.from_pretrained(ENCODER).eval().bfloat16()
+    return AutoModel.from_pretrained(ENCODER, revision=REVISION).eval().to(PRECISION)
 
 
 @torch.no_grad()
@@ -40,7 +42,7 @@ def tokens_of(pixels: np.ndarray) -> Tensor:
     rows, columns = (side // PATCH for side in pixels.shape[:2])
     shrunk = cv2.resize(pixels, (columns * ENCODER_PATCH, rows * ENCODER_PATCH), interpolation=cv2.INTER_LINEAR)
     scaled = (torch.from_numpy(shrunk) / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)
-    states = _encoder()(scaled.permute(2, 0, 1)[None].bfloat16(), output_hidden_states=True).hidden_states
+    states = _encoder()(scaled.permute(2, 0, 1)[None].to(PRECISION), output_hidden_states=True).hidden_states
     # The first token stands for the whole picture.
     blocks = [states[number][0, 1:].float() for number in BLOCKS]
     normalised = [nn.functional.layer_norm(block, block.shape[-1:]) for block in blocks]
