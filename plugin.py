@@ -1,5 +1,7 @@
 """What QGIS loads: the Processing provider, and in the desktop the tool that paints sites."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from qgis.core import QgsApplication

@@ -1,5 +1,7 @@
 """What all the algorithms share. NumPy and the engine are imported only when one runs, so QGIS starts quickly."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

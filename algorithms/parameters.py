@@ -1,5 +1,7 @@
 """Short ways to declare parameters, and those that several algorithms share."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The plugin's entries in the Raster menu, and the toolbar for painting sites."""
 
+from __future__ import annotations
+
 from functools import partial
 from html import escape
 from typing import Any
@@ -11,6 +13,7 @@ from qgis.PyQt.QtWidgets import QAction, QActionGroup, QFileDialog
 from ..algorithms.base import ICON
 from ..drf.choices import COLUMN, LABEL, ROW, SITE_CLASSES
 from ..drf.errors import DrfError
+from ..drf.requirements import require_engine
 from .painter import SitePainter, is_site_grid
 
 MENU = "DRF Structures"
@@ -39,12 +42,12 @@ class Menus:
             QgsApplication.getThemeIcon("mActionFileSaveAs.svg"), "Save as a chip's label file…", self._export
         )
         self.toolbar.hide()
-        self.entries = [
-            QAction(QIcon(ICON), title, iface.mainWindow()) for title in ("Detect buildings…", "Paint sites")
-        ]
-        for entry, slot in zip(self.entries, (self._detect, self._paint), strict=True):
+        self.entries = []
+        for title, slot in (("Detect buildings…", self._detect), ("Paint sites", self._paint)):
+            entry = QAction(QIcon(ICON), title, iface.mainWindow())
             entry.triggered.connect(slot)
             iface.addPluginToRasterMenu(MENU, entry)
+            self.entries.append(entry)
 
     def remove(self) -> None:
         self._iface.mapCanvas().unsetMapTool(self.painter)
@@ -88,10 +91,11 @@ class Menus:
             self.save_label_file(layer, path)
 
     def save_label_file(self, layer: Any, path: str) -> None:
-        from ..drf.sitegrid import write_label_file
-
         sites = [(site[ROW], site[COLUMN], site[LABEL]) for site in layer.getFeatures()]
         try:
+            require_engine()
+            from ..drf.sitegrid import write_label_file
+
             write_label_file(path, [site for site in sites if not any(map(QgsVariantUtils.isNull, site))], len(sites))
         except DrfError as error:
             self._warn(str(error))

@@ -1,5 +1,7 @@
 """A map tool that paints the labels of a site grid."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from qgis.core import QgsFeatureRequest, QgsGeometry, QgsPointXY, QgsVariantUtils, QgsVectorLayer

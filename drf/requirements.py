@@ -7,6 +7,7 @@ from types import ModuleType
 
 from .errors import DrfError
 
+_OLDEST_PYTHON = (3, 10)
 _PACKAGES = {"skimage": "scikit-image"}
 
 
@@ -37,6 +38,12 @@ def require(module: str, version: int = 0) -> ModuleType:
 
 
 def require_engine() -> None:
+    """Name what the engine lacks. All that QGIS loads before this call runs on Python 3.9, as in QGIS 3.40 for macOS."""
+    if sys.version_info[:2] < _OLDEST_PYTHON:
+        raise DrfError(
+            "This needs Python {}.{} or newer, with NumPy, SciPy and Shapely 2, ".format(*_OLDEST_PYTHON)
+            + f"and this QGIS has Python {sys.version.split()[0]}. Install a newer QGIS, or the one from conda-forge."
+        )
     require("numpy")
     require("scipy")
     require("shapely", 2)
