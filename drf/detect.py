@@ -209,9 +209,9 @@ class Detection:
         # A building that the antimeridian cuts stays one row.
         whole = shapely.get_type_id(moved) == shapely.GeometryType.MULTIPOLYGON
         moved = repaired(moved)
-        final, index = polygon_parts(np.where(whole, None, moved))
+        final, index = polygon_parts(moved[~whole])
         final = np.append(final, moved[whole])
-        index = np.append(index, np.flatnonzero(whole))
+        index = np.append(np.flatnonzero(~whole)[index], np.flatnonzero(whole))
         confidence = sigmoid(features @ card.confidence)[owners][index]
         areas = self.ortho.areas_m2(in_crs)[index]
         areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]

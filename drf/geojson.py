@@ -1,4 +1,4 @@
-"""What GDAL leaves out or rewrites when it reads GeoJSON: ids, dates, times and values of mixed types."""
+"""What GDAL leaves out or rewrites when it reads GeoJSON: ids, dates, times, long integers and values of mixed types."""
 
 import json
 import re
@@ -32,18 +32,26 @@ def stored_features(file: str) -> list[dict[str, Any]]:
     return [each for each in top.get("features", [top]) if isinstance(each, dict) and each.get("type") == "Feature"]
 
 
-def _restored(field: Field, values: Sequence[Any]) -> tuple[Field, list[Any]]:
-    if field.type == "JSON":
-        return field, [None if each is None else json.dumps(each, ensure_ascii=False) for each in values]
-    if all(each is None or re.fullmatch(_ISO_8601[field.type], str(each)) for each in values):
-        return field, list(values)
-    return replace(field, type="TEXT"), list(values)
-
-
-def _id_column(ids: Sequence[Any]) -> tuple[Field, list[Any]]:
-    if all(each is None or (type(each) is int and abs(each) < 2**63) for each in ids):
-        return Field("INTEGER", is_id=True), list(ids)
-    return Field("TEXT", is_id=True), [None if each is None else str(each) for each in ids]
+def _restored(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
+    """Return the type that holds the stored values of a property as they are, and those values."""
+    present = [each for each in values if each is not None]
+    types = set(map(type, present))
+    largest = max((abs(each) for each in present if type(each) is int), default=0)
+    if not types:
+        field_type = field.type
+    elif types <= {list, dict}:
+        field_type = "JSON"
+        values = [None if each is None else json.dumps(each, ensure_ascii=False) for each in values]
+    elif types == {str}:
+        temporal = field.type in _ISO_8601 and all(re.fullmatch(_ISO_8601[field.type], each) for each in present)
+        field_type = field.type if temporal else "TEXT"
+    elif types == {bool}:
+        field_type = "BOOLEAN"
+    elif types == {int} and largest < 2**63:
+        field_type = "MEDIUMINT" if largest < 2**31 else "INTEGER"
+    else:
+        field_type = "REAL" if types <= {int, float} and largest < 2**53 else "MIXED"
+    return replace(field, type=field_type), values
 
 
 def with_stored_values(table: Table, features: Sequence[dict[str, Any]]) -> Table:
@@ -54,7 +62,7 @@ def with_stored_values(table: Table, features: Sequence[dict[str, Any]]) -> Tabl
     columns = dict(table.columns)
     fields = {name: table.field_of(name) for name in columns}
     for name, field in fields.items():
-        if field.type in ("JSON", *_ISO_8601) and any(name in each for each in properties):
+        if any(name in each for each in properties):
             fields[name], values = _restored(field, [each.get(name) for each in properties])
             columns[name] = object_column(values)
     ids = [each.get("id") for each in features]
@@ -62,6 +70,6 @@ def with_stored_values(table: Table, features: Sequence[dict[str, Any]]) -> Tabl
         if not any("id" in each for each in properties):
             columns.pop("id", None)  # GDAL's own field for ids that are text
         (name,) = kept_names(["id"], columns)
-        fields[name], values = _id_column(ids)
+        fields[name], values = _restored(Field("TEXT", is_id=True), ids)
         columns = {name: object_column(values)} | columns
     return replace(table, columns=columns, fields=fields)

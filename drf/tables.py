@@ -1,5 +1,6 @@
 """Results as plain columns, and a spool that keeps them on disk until a job has succeeded."""
 
+import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,8 @@ class Field:
     """What a column holds, and how its layer described it."""
 
     #: GeoPackage's name: BOOLEAN, MEDIUMINT (32 bits), INTEGER (64), REAL, TEXT, BLOB, DATE or DATETIME.
-    #: Or else TIME or JSON. Dates and times are ISO 8601 text, and lists and objects are JSON text.
+    #: Or else TIME, JSON, DECIMAL (the digits of a real, as text) or MIXED (GeoJSON's values of several types).
+    #: Dates and times are ISO 8601 text, and the lists and objects of a JSON field are JSON text.
     type: str
     width: int = 0
     alias: str = ""
@@ -80,6 +82,15 @@ class Table:
 
 def object_column(values: Sequence[object]) -> np.ndarray:
     return np.fromiter(values, object, len(values))
+
+
+def as_text(value: object) -> str:
+    """Return a value for a text field.
+
+    >>> as_text("a"), as_text(0.5), as_text(["a", None])
+    ('a', '0.5', '["a", null]')
+    """
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else str(value)
 
 
 def parse_wkb(wkb: np.ndarray) -> Table:

@@ -35,8 +35,8 @@ class Call(Inputs):
         #: The outputs that are plain files or folders.
         self.files: dict[str, Path] = {}
         self._destinations: dict[str, Destination] = {}
-        #: For each layer output: what gives its address once it is published, and its style.
-        self._written: dict[str, tuple[Callable[[], str], Style]] = {}
+        #: For each layer output: what gives its address once it is published, its style and its CRS.
+        self._written: dict[str, tuple[Callable[[], str], Style, Any]] = {}
         self._results: dict[str, Any] = {}
         checked: list[str | Path] = []
         for definition in self.algorithm.destinationParameterDefinitions():
@@ -67,19 +67,19 @@ class Call(Inputs):
         headless = QgsApplication.platform() == "qgis_process"
         with on_termination(lambda _: self.feedback.cancel()) if headless else nullcontext(), self.outputs:
             figures = perform(self)
-        for name, (address, style) in self._written.items():
+        for name, (address, style, crs) in self._written.items():
             self._results[name] = address()
             value = self.parameters[name]
             if project := getattr(value, "destinationProject", None):
                 title = value.destinationName or self._destinations[name].name
                 details = QgsProcessingContext.LayerDetails(title, project, name)
                 self.context.addLayerToLoadOnCompletion(self._results[name], details)
-            self._style(self._results[name], style)
+            self._style(self._results[name], style, crs)
         return self._results | {name.upper(): value for name, value in figures.items()}
 
-    def _style(self, address: str, style: Style | None) -> None:
+    def _style(self, address: str, style: Style | None, crs: Any = None) -> None:
         if style and self.context.willLoadLayerOnCompletion(address):
-            _stylers.append(Styler(style))
+            _stylers.append(Styler(style, crs))
             self.context.layerToLoadOnCompletionDetails(address).setPostProcessor(_stylers[-1])
 
     def layer_writer(
@@ -94,7 +94,7 @@ class Call(Inputs):
         layer = self._destinations[name].open(
             crs, source.table if source else None, self.context, self.progress.part(0, 0.99)
         )
-        self._written[name] = (layer.address, style)
+        self._written[name] = (layer.address, style, crs)
         return partial(layer.write, outputs=self.outputs)
 
     def raster_writer(self, name: str, plan: RasterPlan, style: Style | None = None) -> RasterWriter | None:

@@ -58,7 +58,8 @@ class OgrDrivers:
             words = ["-f", driver, "-nln", layer, "-unsetFid", *_creation_options(options)]
             gdal.VectorTranslate(str(target), str(source), options=words)
 
-        with thread_options(_ROW_BY_ROW):
+        # QGIS switches off GDAL's recoding of Shapefiles for the whole process.
+        with thread_options({**_ROW_BY_ROW, "SHAPE_ENCODING": options.get("ENCODING", "")}):
             checked(translate)
 
     def _read(self, path: Path, read: Callable[[ogr.Layer], Any]) -> Any:

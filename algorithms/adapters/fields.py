@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsVar
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
 from ...drf.polygons import as_multipolygons
-from ...drf.tables import Field, Table
+from ...drf.tables import Field, Table, as_text
 
 _QT = QMetaType.Type
 _ISO = Qt.DateFormat.ISODateWithMs
@@ -31,6 +31,12 @@ _FIELD_TYPES = {qt: name for name, qt in _QT_TYPES.items()} | {
     _QT.QVariantList: "JSON",
     _QT.QStringList: "JSON",
 }
+#: By the types of a list's elements: QGIS's type for the list, and for an element.
+_LISTS: dict[frozenset[type] | None, tuple[QMetaType.Type, QMetaType.Type]] = {
+    frozenset([str]): (_QT.QStringList, _QT.QString),
+    frozenset([int]): (_QT.QVariantList, _QT.LongLong),
+    frozenset([float]): (_QT.QVariantList, _QT.Double),
+}
 _WKB_TYPES = {
     "Polygon": Qgis.WkbType.Polygon,
     "MultiPolygon": Qgis.WkbType.MultiPolygon,
@@ -39,8 +45,9 @@ _WKB_TYPES = {
     "Unknown": Qgis.WkbType.Unknown,
 }
 _TO_QT: dict[str, Callable[[Any], Any]] = {
+    "MIXED": as_text,
     "BLOB": QByteArray,
-    "DATE": lambda text: QDate.fromString(text, _ISO),
+    "DATE": lambda text: QDate.fromString(text, Qt.DateFormat.ISODate),
     "TIME": lambda text: QTime.fromString(text, _ISO),
     "DATETIME": lambda text: QDateTime.fromString(text, _ISO),
 }
@@ -72,21 +79,31 @@ def plain_column(field: QgsField, values: Sequence[Any]) -> tuple[Field, list[An
     return Field(field_type, width, field.alias(), field.comment()), plain
 
 
+def _json_field(name: str, values: list[Any]) -> QgsField | None:
+    """Return a field that holds decoded JSON as it is. QGIS has one for objects, and for lists of one plain type."""
+    types = set(map(type, values))
+    if types <= {dict}:
+        return QgsField(name, _QT.QVariantMap, "json")
+    element_types = frozenset(type(element) for each in values for element in each) if types == {list} else None
+    if element_types not in _LISTS:
+        return None
+    list_type, element_type = _LISTS[element_types]
+    return QgsField(name, list_type, subType=element_type)
+
+
 def _qt_column(name: str, field: Field, values: list[Any], database: bool) -> tuple[QgsField, list[Any]]:
-    qt_type, convert = _QT_TYPES[field.type], _TO_QT.get(field.type)
+    result = QgsField(name, _QT_TYPES.get(field.type, _QT.QString))
+    convert = _TO_QT.get(field.type)
     present = [each for each in values if each is not None]
     if field.type == "JSON":
-        starts = {each.lstrip()[:1] for each in present}
-        # QGIS has no type for a mixture of lists, objects and single values, so that stays JSON text.
-        if starts <= {"{"} or starts == {"["} or (database and starts <= set("[{")):
-            convert = json.loads
-            qt_type = _QT.QVariantList if starts == {"["} and not database else _QT.QVariantMap
-        else:
-            qt_type = _QT.QString
+        structured = _json_field(name, [json.loads(each) for each in present])
+        result = QgsField(name, _QT.QString) if structured is None else structured
+        convert = None if structured is None else json.loads
     elif field.type == "DATETIME" and database and any(set(each[19:]) & set("Z+-") for each in present):
         # QGIS would make it a column without a time zone.
-        qt_type, convert = _QT.QString, None
-    result = QgsField(name, qt_type, "json" if qt_type == _QT.QVariantMap else "", comment=field.comment)
+        result = QgsField(name, _QT.QString)
+        convert = None
+    result.setComment(field.comment)
     result.setAlias(field.alias)
     # Files do not hold their text to its width, but QGIS and databases do.
     if field.width and all(len(str(each)) <= field.width for each in present):

@@ -25,11 +25,15 @@ _YELLOW, _GREEN, _RED, _BLUE, _GREY = "255,225,0", "0,230,118", "255,40,60", "0,
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, crs: Any = None) -> None:
         super().__init__()
         self._style = style
+        self._crs = crs
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
+        # QGIS does not read the .prj beside a DXF.
+        if self._crs and not layer.crs().isValid():
+            layer.setCrs(self._crs.crs)
         self._style(layer)
         layer.triggerRepaint()
 

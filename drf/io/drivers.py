@@ -16,6 +16,7 @@ from ..output.formats import COMMON_FORMATS
 from ..output.layers import LayerFile
 from ..tables import Table
 from .crs import FileCrs
+from .vectors import stored_crs
 
 
 @contextmanager
@@ -24,7 +25,9 @@ def _reporting(draft: Path) -> Iterator[None]:
         raise OSError(f"pyogrio misreads the name of the temporary folder {draft.parent.parent}. Set TMPDIR to another")
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided|Normalized/laundered field name")
+            warnings.filterwarnings(
+                "ignore", "'crs' was not provided|Normalized/laundered field name|Layer name .* adjusted"
+            )
             yield
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(error) from error
@@ -55,7 +58,7 @@ class PyogrioDrivers:
 
     def read_crs(self, path: Path) -> str | None:
         with _reporting(path):
-            return pyogrio.read_info(path)["crs"]
+            return stored_crs(path, pyogrio.read_info(path)["crs"])
 
 
 DRIVERS = PyogrioDrivers()

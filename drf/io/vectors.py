@@ -1,6 +1,8 @@
 """Reading vector files through pyogrio."""
 
 import json
+import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,17 @@ def _address(file: str) -> str:
     return f"/vsizip/{Path(file).absolute()}" if file.lower().endswith(".zip") else _LiteralPath(Path(file).absolute())
 
 
+def stored_crs(file: str | Path, reported: str | None) -> str | None:
+    """Correct the CRS that pyogrio reports. In FlatGeobuf, it takes UTM in feet for the EPSG code in metres."""
+    if Path(file).suffix.lower() != ".fgb" or not Path(file).is_file():
+        return reported
+    with Path(file).open("rb") as opened:
+        # The header's length follows 8 magic bytes.
+        header = opened.read(int.from_bytes(opened.read(12)[8:], "little"))
+    wkt = re.search(rb"(?<=\0)PROJCRS\[[^\0]*", header)
+    return wkt[0].decode() if wkt else reported
+
+
 def _choose_layer(file: str) -> str:
     names = [name for name, kind in pyogrio.list_layers(_address(file)) if kind]
     if len(names) != 1:
@@ -96,14 +109,17 @@ def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
     table = replace(table, columns=columns, fields=fields)
     if attributes and is_geojson(file):
         table = with_stored_values(table, stored_features(file))
-    return table, parse_crs(meta["crs"])
+    return table, parse_crs(stored_crs(file, meta["crs"]))
 
 
 def read_table(path: str | Path, attributes: bool = True) -> tuple[Table, Crs | None]:
     file, layer = split_layer(path)
     check_shapefile(file)
     try:
-        return _read(file, layer or _choose_layer(file), attributes)
+        with warnings.catch_warnings():
+            # The standard wants times in UTC, but GDAL reads their zone as it is.
+            warnings.filterwarnings("ignore", "Non-conformant content .* successfully parsed")
+            return _read(file, layer or _choose_layer(file), attributes)
     except (*_FAILURES, ValueError) as error:
         raise DrfError(f"Cannot read {path} as a vector layer: {error}") from error
 

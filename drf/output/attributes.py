@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..errors import DrfError
-from ..tables import Field, Table, object_column
+from ..tables import Field, Table, as_text, object_column
 from .formats import CSV, GEOJSON, GML, KML, SHAPEFILE, LayerFormat
 
 _SHAPEFILE_TEXT_BYTES = 254
@@ -26,6 +27,11 @@ _SECONDS = re.compile(r"(?<=\d\d:\d\d:\d\d)(\.\d+)?")
 def _shapefile_holds_real(value: float) -> bool:
     written = f"{value:.{_SHAPEFILE_DECIMALS}f}"[:_SHAPEFILE_WIDTH]
     return math.isfinite(value) and math.isclose(float(written), value, rel_tol=_REAL_TOLERANCE)
+
+
+def _survives_as_text(value: float) -> bool:
+    """Whether a real has no more than the 15 digits that GDAL writes."""
+    return float(f"{value:.15g}") == value
 
 
 #: By driver and field type: which numbers a format holds, where that is not all.
@@ -69,15 +75,34 @@ def _obstacle(texts: Sequence[str], format: LayerFormat, encoding: str) -> str:
 
 
 def _fitted(field: Field, values: list[Any], format: LayerFormat) -> tuple[Field, list[Any]]:
+    if field.type == "MIXED" and format != GEOJSON:
+        field, values = replace(field, type="TEXT"), _each(as_text, values)
+    if field.type == "REAL" and format.schema and not all(map(_survives_as_text, filter(None, values))):
+        return replace(field, type="DECIMAL"), _each(as_text, values)
     if field.type == "TEXT" and format == CSV:
         return field, _each(spreadsheet_safe, values)
     holds = _HOLDS.get((format.driver, field.type))
     unheld = holds is not None and not all(holds(value) for value in values if value is not None)
     if unheld or field.type in format.as_text or (field.type == "BLOB" and not format.holds_blobs):
-        return replace(field, type="TEXT", width=0), _each(str, values)
+        return replace(field, type="TEXT", width=0), _each(as_text, values)
     if field.type == "DATETIME":
         return field, _each(_with_milliseconds, values)
     return (replace(field, type="MEDIUMINT") if (format, field.type) == (KML, "INTEGER") else field), values
+
+
+def declare_decimals(draft: Path, format: LayerFormat, fields: Mapping[str, Field]) -> None:
+    """Declare the DECIMAL fields of a written file as reals. GDAL was given them as text, to keep every digit."""
+    # KML keeps a name in an element of its own.
+    types = [field.type for name, field in fields.items() if format != KML or name.casefold() != "name"]
+    if format.schema is None or "DECIMAL" not in types:
+        return
+    file = draft.with_suffix(format.schema.ending)
+    # The declarations are at the odd positions.
+    parts = re.split(format.schema.declaration, file.read_bytes())
+    for from_end, field_type in enumerate(reversed(types)):
+        if field_type == "DECIMAL":
+            parts[-2 - 2 * from_end] = format.schema.real
+    file.write_bytes(b"".join(parts))
 
 
 def fit_attributes(source: Table, format: LayerFormat, encoding: str, output: str) -> Table:

@@ -14,6 +14,17 @@ MODEL = (".drf",)
 
 
 @dataclass(frozen=True)
+class Schema:
+    """Where a text format declares the types of its fields."""
+
+    ending: str
+    #: A pattern whose one group is the type of a field.
+    declaration: bytes
+    #: The name of the type for reals.
+    real: bytes
+
+
+@dataclass(frozen=True)
 class LayerFormat:
     title: str
     #: GDAL's name for it, and the options with which it creates a layer.
@@ -28,6 +39,7 @@ class LayerFormat:
     sidecars: tuple[str, ...] = ()
     #: What a whole file ends in, apart from spaces.
     last_bytes: bytes = b""
+    schema: Schema | None = None
 
 
 _TEMPORAL = ("DATE", "TIME", "DATETIME")
@@ -49,10 +61,11 @@ SHAPEFILE = LayerFormat(
     as_text=("TIME", "DATETIME", "JSON"),
     sidecars=(".dbf", ".shx", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qpj"),
 )
-# GDAL would otherwise turn the text "[1]" into a list.
-GEOJSON = LayerFormat("GeoJSON", "GeoJSON", {"AUTODETECT_JSON_STRINGS": "NO"}, as_text=_TEMPORAL, last_bytes=b"]}")
+GEOJSON = LayerFormat("GeoJSON", "GeoJSON", as_text=_TEMPORAL, last_bytes=b"]}")
 # Its index would put the rows in another order.
-FLATGEOBUF = LayerFormat("FlatGeobuf", "FlatGeobuf", {"SPATIAL_INDEX": "NO"}, as_text=("TIME",), holds_blobs=True)
+FLATGEOBUF = LayerFormat(
+    "FlatGeobuf", "FlatGeobuf", {"SPATIAL_INDEX": "NO"}, as_text=("DATE", "TIME"), holds_blobs=True
+)
 GML = LayerFormat(
     "GML",
     "GML",
@@ -60,6 +73,7 @@ GML = LayerFormat(
     reserved=("gml_id",),
     sidecars=(".xsd", ".gfs"),
     last_bytes=b"FeatureCollection>",
+    schema=Schema(".xsd", rb'(?<=restriction base="xs:)(\w+)', b"decimal"),
 )
 # A Parquet column has one time zone for all rows.
 PARQUET = LayerFormat("Parquet", "Parquet", as_text=("TIME", "DATETIME"), holds_blobs=True)
@@ -70,15 +84,17 @@ KML = LayerFormat(
     as_text=(*_TEMPORAL, "JSON"),
     reserved=("description", "timestamp", "begin", "end", "extrude", "visibility", "icon"),
     last_bytes=b"</kml>",
+    schema=Schema(".kml", rb'(?<=" type=")(\w+)(?="></SimpleField>)', b"float"),
 )
 DXF = LayerFormat("DXF", "DXF", sidecars=(".prj",), last_bytes=b"EOF")
 CSV = LayerFormat(
     "CSV",
     "CSV",
-    {"GEOMETRY": "AS_WKT", "CREATE_CSVT": "YES"},
+    {"GEOMETRY": "AS_WKT", "GEOMETRY_NAME": "WKT", "CREATE_CSVT": "YES"},
     as_text=(*_TEMPORAL, "JSON"),
     reserved=("WKT",),
     sidecars=(".prj", ".csvt"),
+    schema=Schema(".csvt", rb"([^,\s]+)", b"Real"),
 )
 
 #: By ending: the formats of every interface.

@@ -8,7 +8,7 @@ import sqlite3
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +107,7 @@ def define_crs(path: Path, wkt: str) -> None:
 def _add_fields(draft: sqlite3.Connection, layer: str, fields: Mapping[str, Field]) -> None:
     described = []
     for name, field in fields.items():
-        declared = "TEXT" if field.type == "JSON" else field.type
+        declared = "TEXT" if field.type in ("JSON", "DECIMAL") else field.type
         width = f"({field.width})" if field.type == "TEXT" and field.width else ""
         _execute(draft, "ALTER TABLE {layer} ADD COLUMN {name} " + declared + width, layer=layer, name=name)
         details = (field.alias or None, field.comment or None, "application/json" if field.type == "JSON" else None)
@@ -167,7 +167,8 @@ def _check_name_is_free(database: sqlite3.Connection, path: Path, layer: str) ->
         raise DrfError(f"{path} exists, and is not a GeoPackage. Choose another name.")
     taken = database.execute(
         "SELECT type = 'table' AND data_type IN ('features', 'attributes') FROM sqlite_master"
-        " LEFT JOIN gpkg_contents ON table_name = name COLLATE NOCASE WHERE name = ? COLLATE NOCASE AND type != 'trigger'",
+        " LEFT JOIN gpkg_contents ON table_name = name COLLATE NOCASE"
+        " WHERE name = ? COLLATE NOCASE AND type != 'trigger'",
         [layer],
     ).fetchone()
     if taken and not taken[0]:
@@ -276,14 +277,41 @@ def _begin(database: sqlite3.Connection, progress: Progress) -> None:
 
 
 @contextmanager
+def _logging_ahead(database: sqlite3.Connection) -> Iterator[None]:
+    """Move the empty transaction that has just begun to a write-ahead log, and afterwards remove that log.
+
+    A kill would otherwise leave a rollback journal, with which read-only programs cannot open the file. Under an
+    exclusive lock the log needs no shared memory, which network drives lack.
+    """
+    if database.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+        yield
+        return
+    database.execute("PRAGMA locking_mode=EXCLUSIVE")
+    database.commit()
+    # By way of MEMORY, the change of mode makes no journal either.
+    database.execute("PRAGMA journal_mode=MEMORY")
+    try:
+        if database.execute("PRAGMA journal_mode=WAL").fetchone() != ("wal",):
+            database.execute("PRAGMA journal_mode=DELETE")
+        database.execute("BEGIN")
+        yield
+    finally:
+        # If this fails, the log stays beside the file, which is whole with it.
+        with suppress(sqlite3.Error):
+            database.rollback()
+            database.execute("PRAGMA journal_mode=MEMORY")
+
+
+@contextmanager
 def replacing_layers(path: Path, drafts: Sequence[Path], progress: Progress) -> Iterator[Callable[[], object]]:
     """Replace or add the drafts' layers in one transaction, and give the function that commits it."""
     with closing(sqlite3.connect(path, timeout=0.2, isolation_level=None)) as database:
         _begin(database, progress)
-        for draft_path in drafts:
-            with closing(sqlite3.connect(draft_path)) as draft:
-                layer, _ = _only_layer(draft)
-                _check_name_is_free(database, path, layer)
-                _drop_layer(database, layer)
-                _copy_layer(draft, database)
-        yield database.commit
+        with _logging_ahead(database):
+            for draft_path in drafts:
+                with closing(sqlite3.connect(draft_path)) as draft:
+                    layer, _ = _only_layer(draft)
+                    _check_name_is_free(database, path, layer)
+                    _drop_layer(database, layer)
+                    _copy_layer(draft, database)
+            yield database.commit

@@ -1,4 +1,4 @@
-"""A layer output to a file, for every interface. Its rows go into a draft GeoPackage, which GDAL converts if need be."""
+"""A layer output to a file, for every interface. Its rows go into a draft GeoPackage, which GDAL may convert."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,8 +16,8 @@ from ..ground import Crs, Shapes
 from ..polygons import as_array, as_multipolygons
 from ..progress import SILENT, Progress
 from ..tables import Table, check_readable, with_attributes
-from . import geopackage
-from .attributes import fit_attributes
+from . import geojson, geopackage
+from .attributes import declare_decimals, fit_attributes
 from .formats import CSV, DXF, GEOJSON, GEOPACKAGE, KML, SHAPEFILE, LayerFormat, layer_format
 from .paths import is_database, sidecars, writing
 from .publication import Publication, draft_name
@@ -29,7 +29,7 @@ _WITH_PRJ = (".shp", ".csv", ".dxf", ".dwg", ".asc", ".bil", ".bip", ".bsq", ".f
 
 
 class Drivers(Protocol):
-    """GDAL's vector drivers, through pyogrio or through QGIS's bindings. Failures are OSError, and no file stays open."""
+    """GDAL's vector drivers, through pyogrio or QGIS's bindings. Failures are OSError, and no file stays open."""
 
     @property
     def formats(self) -> Mapping[str, LayerFormat]: ...
@@ -51,7 +51,9 @@ class Drivers(Protocol):
 def default_layer_name(path: Path) -> str:
     """Return the file's stem, after a prefix if GDAL or SQLite would refuse a table that starts so."""
     reserved = re.match(r"gpkg|sqlite_|rtree_|[^\w\s]", path.stem, re.IGNORECASE)
-    return f"layer_{path.stem}" if reserved else path.stem
+    name = f"layer_{path.stem}" if reserved else path.stem
+    # In SpatiaLite, some builds of GDAL cannot find a table whose name has accented letters.
+    return re.sub(r"[^ -~]", "_", name) if path.suffix.lower() == ".sqlite" else name
 
 
 def _prj_defines(path: Path, crs: Crs) -> bool:
@@ -140,15 +142,9 @@ class LayerFile:
             return _prj_defines(draft.with_suffix(".prj"), self._crs)
         return self._crs.is_defined_by(self._drivers.read_crs(draft) or "")
 
-    def _options(self, first: Table) -> dict[str, str]:
-        options = dict(self._format.options)
-        if self._format == SHAPEFILE:
-            options["ENCODING"] = self._encoding
-        for name, field in first.fields.items():
-            # GDAL would write a missing id as 0, so ids that only some rows have stay a property.
-            if self._format == GEOJSON and field.is_id and None not in first.values(name):
-                options["ID_FIELD"] = name
-        return options
+    @property
+    def _options(self) -> Mapping[str, str]:
+        return {**self._format.options, **({"ENCODING": self._encoding} if self._format == SHAPEFILE else {})}
 
     def _finish(self, draft: Path, shapes: int) -> None:
         """Check a converted file, and add what its driver leaves out."""
@@ -169,36 +165,50 @@ class LayerFile:
             encoding = "utf-8-sig" if self._encoding.upper() == "UTF-8" else self._encoding
             draft.write_bytes(draft.read_bytes().decode("utf-8").encode(encoding))
 
-    def _batches(self, tables: Iterable[Table], multipart: bool) -> Iterator[Table]:
+    def _batches(self, tables: Iterable[Table], multipart: bool, progress: Progress) -> Iterator[Table]:
         for table in tables:
-            for rows in self._progress.part(1, 1).slices(len(table), _ROWS_PER_REPORT):
+            for rows in progress.slices(len(table), _ROWS_PER_REPORT):
                 batch = table[rows]
                 if self._format == DXF:
                     batch = batch[shapely.get_num_coordinates(batch.geometries) > 0]
                 yield replace(batch, geometries=as_multipolygons(batch.geometries)) if multipart else batch
 
-    def _draft(self, outputs: Publication, tables: Iterable[Table], crs_text: str | None) -> tuple[list[Path], int]:
+    def _empty_package(self, outputs: Publication, geometry_type: str, crs_text: str | None) -> Path:
+        package = outputs.scratch_folder() / "draft.gpkg"
+        layer = self.layer if self._format == GEOPACKAGE else "rows"
+        self._drivers.create_geopackage(package, layer, geometry_type, crs_text)
+        if self._crs and not self._crs.is_defined_by(self._drivers.read_crs(package) or ""):
+            geopackage.define_crs(package, self._crs.wkt1)
+        return package
+
+    def _converted(self, package: Path, shapes: int) -> Path:
+        draft = package.with_name(draft_name(self.path))
+        name = draft.stem if self._format in (SHAPEFILE, CSV) else self.layer
+        self._drivers.convert(package, draft, name, self._format.driver, self._options)
+        package.unlink()
+        self._finish(draft, shapes)
+        return draft
+
+    def _draft(
+        self, outputs: Publication, tables: Iterable[Table], crs_text: str | None, progress: Progress = SILENT
+    ) -> tuple[list[Path], int]:
         """Write the layer into a scratch folder. Return its files, the main one first, and its number of rows."""
         tables = iter(tables)
         first = next(tables)
         geometry_type = first.geometry_type
         if geometry_type == "Unknown" and self._format == SHAPEFILE:
             raise DrfError(f"A Shapefile ({self.path}) cannot hold points or lines beside polygons. Use a GeoPackage.")
-        package = outputs.scratch_folder() / "draft.gpkg"
-        layer = self.layer if self._format == GEOPACKAGE else "rows"
-        self._drivers.create_geopackage(package, layer, geometry_type, crs_text)
-        if self._crs and not self._crs.is_defined_by(self._drivers.read_crs(package) or ""):
-            geopackage.define_crs(package, self._crs.wkt1)
+        package = self._empty_package(outputs, geometry_type, crs_text)
+        batches = self._batches(chain([first], tables), geometry_type.startswith("Multi"), progress)
+        if self._format == GEOJSON:
+            draft = self._converted(package, 0)
+            return [draft], geojson.fill(draft, batches)
         fields = {name: first.field_of(name) for name in first.columns if self._format != DXF}
-        batches = self._batches(chain([first], tables), geometry_type.startswith("Multi"))
         count, shapes = geopackage.fill(package, fields, batches, indexed=self._format == GEOPACKAGE)
         if self._format == GEOPACKAGE:
             return [package], count
-        draft = package.with_name(draft_name(self.path))
-        name = draft.stem if self._format in (SHAPEFILE, CSV) else self.layer
-        self._drivers.convert(package, draft, name, self._format.driver, self._options(first))
-        package.unlink()
-        self._finish(draft, shapes)
+        draft = self._converted(package, shapes)
+        declare_decimals(draft, self._format, fields)
         return [draft, *(each for each in map(draft.with_suffix, self._format.sidecars) if each.exists())], count
 
     def _prepared(self, table: Table) -> Table:
@@ -213,7 +223,7 @@ class LayerFile:
             if long:
                 self._progress.warn(f"A Shapefile shortens these field names to 10 characters: {', '.join(long)}.")
         with writing(self.path):
-            files, count = self._draft(outputs, map(self._prepared, tables), self._crs_text)
+            files, count = self._draft(outputs, map(self._prepared, tables), self._crs_text, self._progress.part(1, 1))
         self._hand_over(files, outputs)
         return count
 

@@ -61,7 +61,7 @@ def is_database(path: Path) -> bool:
     return path.suffix.lower() in DATABASES and path.is_file() and path.stat().st_size > 0
 
 
-def _check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path) -> None:
     if path.is_dir():
         raise DrfError(f"The output {path} is a folder. Give a file name.")
     for file in [path] if is_database(path) else existing_files(path):
@@ -89,5 +89,5 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | P
             ]
             if any(same_file(ours, other) for ours in (path, *sidecars(path)) for other in rivals):
                 raise DrfError(f"The output {path} would overwrite an input or another output. Choose another name.")
-            _check_replaceable(path.resolve())
+            check_replaceable(path.resolve())
         taken += [(str(each), layer) for each in (path, *sidecars(path))]

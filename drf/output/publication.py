@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .drafts import DraftFolder
-from .paths import existing_files, is_database, same_file, writing
+from .paths import check_replaceable, existing_files, is_database, same_file, writing
 
 Resource = TypeVar("Resource")
 #: Entering it does all that can be taken back, and gives the function that commits. Leaving it rolls the rest back.
@@ -136,6 +136,9 @@ class Publication:
                 self._transactions.append((layers.target, layers.merge(layers.target, layers.drafts)))
             else:
                 self._draft_database(layers)
+        for files in self._files:
+            with writing(files.target):
+                check_replaceable(files.target)
         with ExitStack() as pending:
             commits = []
             for name, transaction in self._transactions:

@@ -81,7 +81,7 @@ def _plan(left: Layout, right: Layout, out: Layout, dtype: np.dtype) -> _Plan | 
         raise ValueError(f"a product of {left[0]} and {right[0]} does not give {out[0]}")
     real = _ROUTINES[dtype][1]
     # BLAS stores by columns, so it is given the product of the transposes, in reverse order.
-    numbers = (
+    numbers: tuple[Any, ...] = (
         ctypes.c_char(of_right[0]),
         ctypes.c_char(of_left[0]),
         *map(ctypes.c_int, (columns, rows, inner, of_right[1], of_left[1], of_out[1])),
