@@ -3,6 +3,10 @@ CONDA ?= $(firstword $(shell for tool in micromamba mamba conda; do command -v $
 QGIS ?= 3.44
 PYTHON ?= python3
 export QT_QPA_PLATFORM ?= offscreen
+# PostgreSQL does not run as root, so there this must be a folder that the user `nobody` can read.
+export DRF_POSTGIS ?= $(CURDIR)/.env/postgis
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 
 ifeq ($(CONDA),)
 ENV := .env/venv
@@ -10,14 +14,15 @@ RUN := env PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 else
 ENV := .env/qgis-$(QGIS)
 RUN := "$(CONDA)" run -p "$(CURDIR)/$(ENV)"
+PROGRAMS := $(DRF_POSTGIS)/ready .env/macos/ready
 endif
 
-.PHONY: demo test lint test-qgis test-oldest bench zip models
+.PHONY: demo test lint test-qgis test-oldest test-windows bench zip models
 
 demo: $(ENV)/ready
 	@$(RUN) python -m scripts.demo
 
-test: lint
+test: lint $(PROGRAMS)
 	$(RUN) python -m pytest
 
 lint: $(ENV)/ready
@@ -25,11 +30,18 @@ lint: $(ENV)/ready
 	$(RUN) ruff format --check .
 	$(RUN) python -m scripts.typecheck
 
-test-qgis: $(ENV)/ready
-	$(RUN) python -m pytest tests/plugin
+test-qgis: $(ENV)/ready $(PROGRAMS)
+	$(RUN) python -m pytest -m qgis
 
 test-oldest: .env/oldest/ready
-	.env/oldest/bin/python -m pytest tests/engine
+	.env/oldest/bin/python -m pytest -m "not qgis"
+
+# Wine 8 needs the C runtime that comes with Python, and must not offer to install Mono or Gecko.
+test-windows: export WINEPREFIX := $(CURDIR)/.env/windows/wine
+test-windows: export WINEDLLOVERRIDES := mscoree,mshtml=;ucrtbase=n,b
+test-windows: export WINEDEBUG := -all
+test-windows: .env/windows/ready
+	wine .env/windows/python.exe -m pytest -m "not qgis" $(ONLY) < /dev/null 2>&1 | cat
 
 bench: $(ENV)/ready .env/bench/ready
 	$(RUN) python -m benchmarks $(ONLY)
@@ -45,6 +57,25 @@ models: .env/train/ready
 	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge \
 		qgis=$* rasterio pyogrio scipy shapely scikit-image distributed pillow pip
 	"$(CONDA)" run -p "$(CURDIR)/$(@D)" python -m pip install -q -e ".[test]"
+	touch $@
+
+.env/windows/ready: pyproject.toml
+	rm -rf $(@D)
+	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --platform win-64 --override-channels -c conda-forge python=3.12
+	$(PYTHON) -m pip install -q --target $(@D)/Lib/site-packages --platform win_amd64 --python-version 3.12 \
+		--only-binary=:all: numpy scipy shapely rasterio pyogrio threadpoolctl tqdm colorama pytest hypothesis pillow
+	rm $(@D)/DLLs/_wmi.pyd  # which crashes Wine 8
+	wine winecfg -v win10
+	touch $@
+
+$(DRF_POSTGIS)/ready:
+	"$(CONDA)" create -y -q -p "$(@D)" --override-channels -c conda-forge postgis
+	touch $@
+
+# The Python and Shapely of QGIS 3.40 for macOS.
+.env/macos/ready:
+	rm -rf $(@D)
+	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge python=3.9 scipy shapely=1.7
 	touch $@
 
 .env/venv/ready: PACKAGES = ".[test]"

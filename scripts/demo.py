@@ -1,5 +1,6 @@
-"""`make demo`: detect buildings in the raster that RASTER names, or in the drawn town."""
+"""Detect buildings in a raster, or in a drawn town, and make a preview."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -13,11 +14,12 @@ from .town import draw_town
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser("python -m scripts.demo", description=__doc__)
+    parser.add_argument("raster", nargs="?", default=os.environ.get("RASTER"), help="by default the variable RASTER")
+    given = parser.parse_args().raster
     folder = ROOT / "build" / "demo"
     folder.mkdir(parents=True, exist_ok=True)
-    raster = (
-        Path(os.environ["RASTER"]).expanduser().resolve() if os.environ.get("RASTER") else draw_town().save(folder)[0]
-    )
+    raster = Path(given).expanduser().resolve() if given else draw_town().save(folder)[0]
     layer, preview = folder / "detected.gpkg", folder / "preview.png"
     with tempfile.TemporaryDirectory() as profile:
         if shutil.which("qgis_process"):

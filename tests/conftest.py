@@ -6,11 +6,23 @@ import pytest
 from hypothesis import settings
 
 from drf import api
-from scripts.town import draw_town
+from scripts.town import CRS, draw_town
 from tests.helpers import write_raster
+
+# conda-forge's PROJ would otherwise fetch datum grids from the internet.
+os.environ["PROJ_NETWORK"] = "OFF"
+
+pytest_plugins = ["tests.qgis_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "core" in item.fixturenames:
+            item.add_marker("qgis")
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +44,36 @@ def ortho(town_files):
 def large_ortho(town, tmp_path_factory):
     """Nine towns, whose probability raster is larger than any other file of the job."""
     return write_raster(tmp_path_factory.mktemp("large") / "ortho.tif", np.tile(town.pixels, (3, 3)), town.transform)
+
+
+@pytest.fixture(scope="session")
+def vast_ortho(town, ortho):
+    """A mosaic of 900 towns, on which a job lasts long enough to be stopped."""
+    side, copies = town.pixels.shape[1], 30
+    whole = f'xSize="{side}" ySize="{side}"'
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte" band="{band}">'
+        + "".join(
+            f'<SimpleSource><SourceFilename relativeToVRT="1">{ortho.name}</SourceFilename>'
+            f'<SourceBand>{band}</SourceBand><SrcRect xOff="0" yOff="0" {whole}/>'
+            f'<DstRect xOff="{column * side}" yOff="{row * side}" {whole}/></SimpleSource>'
+            for row, column in np.ndindex(copies, copies)
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    )
+    place = f"<SRS>{CRS}</SRS><GeoTransform>{str(town.transform.to_gdal())[1:-1]}</GeoTransform>"
+    path = ortho.with_name("vast.vrt")
+    path.write_text(
+        f'<VRTDataset rasterXSize="{side * copies}" rasterYSize="{side * copies}">{place}{bands}</VRTDataset>'
+    )
+    return path
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out"
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
-import resource
+import os
 import signal
+import subprocess
+import time
 import warnings
 from contextlib import contextmanager
 
 import numpy as np
+import pytest
 import rasterio
 import shapely
 
@@ -15,6 +18,35 @@ from drf.tables import Table
 from scripts.town import CRS
 
 WEST, NORTH = 500_000, 5_500_000
+
+
+def need(present, what):
+    """Skip a test for want of a program, or fail it where all are to be installed."""
+    if not present:
+        (pytest.fail if os.environ.get("DRF_REQUIRE_QGIS") else pytest.skip)(f"{what} is not installed")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def signalled_at_work(command, folder, number, **options):
+    """Send a job a signal once it has begun its draft of `folder`/p.tif, and return its exit status."""
+    earlier = set(folder.glob(".drf-*/p.tif"))
+    with subprocess.Popen(command, **options) as process:
+        while process.poll() is None and not set(folder.glob(".drf-*/p.tif")) - earlier:
+            time.sleep(0.05)
+        process.send_signal(number)
+        return process.wait(60)
+
+
+def appending(core, destination, fields):
+    """QGIS's output that adds rows to a layer. `fields` gives the source of each of its fields."""
+    definition = core.QgsProcessingOutputLayerDefinition(destination)
+    mapping = core.QgsRemappingSinkDefinition()
+    mapping.setFieldMap({name: core.QgsProperty.fromField(source) for name, source in fields.items()})
+    definition.setRemappingDefinition(mapping)
+    return definition
 
 
 def town_box(left, top, right, bottom):
@@ -68,6 +100,7 @@ def write_raster(path, pixels, transform, crs=CRS, roles=None, mask=None, palett
 @contextmanager
 def disk_full_after(size):
     """Any file that this process writes fails beyond `size` bytes."""
+    resource = pytest.importorskip("resource", reason="Windows has no limit on the size of a file")
     handler, limits = signal.signal(signal.SIGXFSZ, signal.SIG_IGN), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:

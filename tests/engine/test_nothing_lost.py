@@ -9,21 +9,11 @@ from drf import api
 from drf.errors import Cancelled, DrfError
 from drf.progress import Progress
 from tests import forms
-from tests.helpers import disk_full_after, polygons_in, town_box, write_layer
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+from tests.helpers import contents, disk_full_after, polygons_in, town_box, write_layer
 
 
 def cancel(_):
     raise Cancelled
-
-
-@pytest.fixture
-def out(tmp_path):
-    (tmp_path / "out").mkdir()
-    return tmp_path / "out"
 
 
 def test_a_failure_or_a_cancel_leaves_earlier_outputs_as_they_were(town, ortho, out, tmp_path):

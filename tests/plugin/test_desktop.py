@@ -5,8 +5,7 @@ import subprocess
 from pathlib import Path
 
 from scripts.plugin_zip import NAME, build
-from tests.helpers import columns_in
-from tests.plugin.conftest import need
+from tests.helpers import columns_in, need
 
 OFFLINE = """
 [app]

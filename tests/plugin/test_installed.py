@@ -12,7 +12,7 @@ import pytest
 
 from scripts.plugin_zip import NAME, ROOT, build
 from tests import forms
-from tests.helpers import columns_in, iou, polygons_in, town_box, write_layer
+from tests.helpers import columns_in, iou, polygons_in, signalled_at_work, town_box, write_layer
 
 
 def results(finished):
@@ -50,6 +50,12 @@ def test_ctrl_c_fails_and_writes_nothing(profile, ortho, truth, tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) != 0
     assert not list(tmp_path.iterdir())
+
+
+def test_sigterm_fails_and_leaves_no_drafts(profile, vast_ortho, out):
+    command = ["qgis_process", "run", "drf:detect", "--", f"INPUT={vast_ortho}", "OUTPUT=a.gpkg", "PROBABILITY=p.tif"]
+    assert signalled_at_work(command, out, signal.SIGTERM, env=profile, cwd=out) > 0
+    assert not list(out.iterdir())
 
 
 def test_the_example_model_from_sheets_to_density(profile, town, clean, tmp_path):
