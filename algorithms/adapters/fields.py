@@ -91,11 +91,23 @@ def _json_field(name: str, values: list[Any]) -> QgsField | None:
     return QgsField(name, list_type, subType=element_type)
 
 
+def opaque_type(field: Field, values: Sequence[Any]) -> str | None:
+    """Return PostgreSQL's type for a column whose values QGIS's database providers empty. They get it as text."""
+    if field.type == "BLOB":
+        return "bytea"
+    if field.type == "JSON" and all(each.startswith("{") for each in values if each is not None):
+        return "json"
+    return None
+
+
 def _qt_column(name: str, field: Field, values: list[Any], database: bool) -> tuple[QgsField, list[Any]]:
     result = QgsField(name, _QT_TYPES.get(field.type, _QT.QString))
     convert = _TO_QT.get(field.type)
     present = [each for each in values if each is not None]
-    if field.type == "JSON":
+    if database and opaque_type(field, values):
+        result = QgsField(name, _QT.QString)
+        convert = (lambda data: "\\x" + data.hex()) if field.type == "BLOB" else None
+    elif field.type == "JSON":
         structured = _json_field(name, [json.loads(each) for each in present])
         result = QgsField(name, _QT.QString) if structured is None else structured
         convert = None if structured is None else json.loads

@@ -1,7 +1,7 @@
 """Layer outputs that QGIS's providers write: temporary layers, database tables, and rows appended to a layer."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -36,7 +36,7 @@ from ...drf.output.publication import Publication
 from ...drf.progress import Progress
 from ...drf.tables import Table, check_readable, with_attributes
 from .crs import LayerCrs
-from .fields import as_features, wkb_type
+from .fields import as_features, opaque_type, wkb_type
 
 _FEATURES_PER_REPORT = 2000
 
@@ -48,6 +48,13 @@ class Rows:
     fields: QgsFields
     wkb_type: Qgis.WkbType
     features: Iterator[QgsFeature]
+    #: By name, the types of the fields that a database gets as text.
+    opaque: Mapping[str, str]
+
+
+def _opaque_types(table: Table) -> dict[str, str]:
+    types = {name: opaque_type(field, table.values(name)) for name, field in table.fields.items()}
+    return {name: each for name, each in types.items() if each}
 
 
 class Sink:
@@ -73,7 +80,8 @@ class Sink:
         kind = wkb_type(first)
         convert = partial(as_features, multipart=QgsWkbTypes.isMultiType(kind), database=self.is_database)
         fields, features = convert(first)
-        rows = Rows(fields, kind, chain(features, chain.from_iterable(convert(table)[1] for table in batches)))
+        later_features = chain.from_iterable(convert(table)[1] for table in batches)
+        rows = Rows(fields, kind, chain(features, later_features), _opaque_types(first))
         with writing(self._name):
             return self._write(rows, outputs)
 
@@ -133,6 +141,16 @@ class ProviderSink(Sink):
         self._uri = uri
         self.is_database = provider != "ogr"
 
+    def _refuse_opaque(self, is_written: Callable[[str], bool]) -> None:
+        if not self.is_database or self._source is None:
+            return
+        for name in filter(is_written, _opaque_types(self._source)):
+            if any(each is not None for each in self._source.values(name)):
+                raise DrfError(
+                    f"QGIS would lose the binary data or JSON objects of the field '{name}' in {self._name}. "
+                    "Use a GeoPackage or a new PostGIS table, or drop the field."
+                )
+
     def address(self) -> str:
         if not self.is_database:
             return self._uri
@@ -146,6 +164,8 @@ class AppendedRows(ProviderSink):
     def __init__(self, mapping: QgsRemappingSinkDefinition, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._mapping = mapping
+        mapped = {name for each in mapping.fieldMap().values() for name in each.referencedFields(ignoreContext=True)}
+        self._refuse_opaque(mapped.__contains__)
         with writing(self._name):
             on_lasting_thread(self._describe_target)
 
@@ -186,6 +206,12 @@ class AppendedRows(ProviderSink):
 class DatabaseTable(ProviderSink):
     """A table that its provider replaces in place, once the job's other outputs are ready."""
 
+    holds_opaque = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._refuse_opaque(lambda _: not self.holds_opaque)
+
     def _export(self, uri: str, rows: Rows, batches: Iterable[list[QgsFeature]]) -> int:
         exporter = QgsVectorLayerExporter(uri, self._provider, rows.fields, rows.wkb_type, self._system, True)
         if exporter.errorCode() != Qgis.VectorExportResult.Success:
@@ -206,6 +232,8 @@ class DatabaseTable(ProviderSink):
 
 class PostgisTable(DatabaseTable):
     """A table that is written under another name, and takes the place of the old one in one transaction."""
+
+    holds_opaque = True
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -231,7 +259,7 @@ class PostgisTable(DatabaseTable):
 
     def _try_empty_table(self) -> None:
         uri = self._draft.uri(False)
-        self._export(uri, Rows(QgsFields(), Qgis.WkbType.Polygon, iter(())), [])
+        self._export(uri, Rows(QgsFields(), Qgis.WkbType.Polygon, iter(()), {}), [])
         stored = _open_layer(uri, self._name, self._provider).crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
         if self._crs and not self._crs.is_defined_by(stored):
             raise DrfError(
@@ -254,5 +282,9 @@ class PostgisTable(DatabaseTable):
     def _write(self, rows: Rows, outputs: Publication) -> int:
         outputs.hold(ExitStack()).callback(self._drop_draft)
         count = on_lasting_thread(self._export, self._draft.uri(False), rows, list(self._batches(rows)))
+        for name, column_type in rows.opaque.items():
+            column = quoted_name(name)
+            change = f"ALTER COLUMN {column} TYPE {column_type} USING {column}::{column_type}"
+            self._execute(f"ALTER TABLE {self._qualified(self._draft)} {change}")
         outputs.add_transaction(self._name, nullcontext(self._swap))
         return count

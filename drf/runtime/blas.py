@@ -75,9 +75,8 @@ def _plan(left: Layout, right: Layout, out: Layout, dtype: np.dtype) -> _Plan | 
         return None
     *stack, rows, columns = out[0]
     inner = left[0][-1]
-    if (*np.broadcast_shapes(left[0][:-2], right[0][:-2]), left[0][-2], right[0][-1]) != out[0] or right[0][
-        -2
-    ] != inner:
+    expected = (*np.broadcast_shapes(left[0][:-2], right[0][:-2]), left[0][-2], right[0][-1])
+    if out[0] != expected or right[0][-2] != inner:
         raise ValueError(f"a product of {left[0]} and {right[0]} does not give {out[0]}")
     real = _ROUTINES[dtype][1]
     # BLAS stores by columns, so it is given the product of the transposes, in reverse order.

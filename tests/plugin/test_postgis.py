@@ -122,10 +122,6 @@ def test_rows_are_appended_all_or_none(core, server, run, ortho):
 def test_attributes_come_back_from_a_table(server, run, out, tmp_path):
     source = attributes.geopackage(tmp_path / "in.gpkg", attributes.STORED)
     table = run("regularize", INPUT=source, OUTPUT=server.table("kept"))["OUTPUT"]
-    print(
-        server.sql("select * from work.kept"),
-        server.sql("select column_name, data_type from information_schema.columns where table_name='kept'"),
-    )
     run("regularize", INPUT=table, OUTPUT=out / "a.gpkg")
     for declared, values in attributes.STORED.items():
         if declared == "DATETIME":
@@ -138,6 +134,15 @@ def test_lists_come_back_from_a_table(server, run, out, tmp_path):
     table = run("regularize", INPUT=source, OUTPUT=server.table("kept"))["OUTPUT"]
     run("regularize", INPUT=table, OUTPUT=out / "a.geojson")
     assert attributes.properties_in(out / "a.geojson", attributes.PROPERTIES[0]) == attributes.PROPERTIES
+
+
+def test_appending_refuses_values_that_qgis_would_empty(core, server, run, tmp_path):
+    server.sql("CREATE TABLE work.map (id serial PRIMARY KEY, a bytea, b int8, geom geometry(Polygon, 32633))")
+    source = attributes.geopackage(tmp_path / "in.gpkg", attributes.STORED)
+    with pytest.raises(core.QgsProcessingException, match="a_BLOB"):
+        run("regularize", INPUT=source, OUTPUT=appending(core, server.table("map"), {"a": "a_BLOB"}))
+    run("regularize", INPUT=source, OUTPUT=appending(core, server.table("map"), {"b": "a_INTEGER"}))
+    assert server.sql("SELECT b FROM work.map ORDER BY id") == [str(n or "") for n in attributes.STORED["INTEGER"]]
 
 
 def test_a_table_may_not_replace_its_input(core, server, run, ortho):
