@@ -43,7 +43,7 @@ test-windows: export WINEDEBUG := -all
 test-windows: .env/windows/ready
 	wine .env/windows/python.exe -m pytest -m "not qgis" $(ONLY) < /dev/null 2>&1 | cat
 
-bench: $(ENV)/ready .env/bench/ready
+bench: $(ENV)/ready .env/bench/ready .env/without-blas/ready
 	$(RUN) python -m benchmarks $(ONLY)
 
 zip: $(ENV)/ready
@@ -76,6 +76,14 @@ $(DRF_POSTGIS)/ready:
 .env/macos/ready:
 	rm -rf $(@D)
 	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge python=3.9 scipy shapely=1.7
+	touch $@
+
+# NumPy as QGIS for Windows builds it. Compiling it takes about ten minutes.
+.env/without-blas/ready:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install -q numpy --no-binary numpy \
+		-Csetup-args=-Dblas=none -Csetup-args=-Dlapack=none -Csetup-args=-Dcpu-baseline=none
+	$(@D)/bin/python -m pip install -q -e .
 	touch $@
 
 .env/venv/ready: PACKAGES = ".[test]"

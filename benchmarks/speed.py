@@ -48,10 +48,10 @@ def network_gflops(model: NetworkModel) -> str:
     )
 
 
-def in_turns(jobs: dict[str, Callable[[], float]]) -> dict[str, float]:
+def in_turns(jobs: dict[str, Callable[[], float]], count: int = ROUNDS) -> dict[str, float]:
     """The median of each. A job's speed depends on the one before and on the moment, so each round is shuffled."""
     order = random.Random(0)
-    rounds = [{title: jobs[title]() for title in order.sample(list(jobs), len(jobs))} for _ in range(ROUNDS)]
+    rounds = [{title: jobs[title]() for title in order.sample(list(jobs), len(jobs))} for _ in range(count)]
     return {title: float(np.median([each[title] for each in rounds])) for title in jobs}
 
 

@@ -14,6 +14,8 @@ from .common import WORK
 
 #: A plain pip install, as command-line users have. `make bench` creates it.
 PYTHON = ROOT / ".env" / "bench" / "bin" / "python"
+#: The same, on a NumPy that is built as in QGIS for Windows.
+PYTHON_WITHOUT_BLAS = ROOT / ".env" / "without-blas" / "bin" / "python"
 OUTPUT = WORK / "speed.gpkg"
 DRF = (PYTHON, "-m", "drf")
 
@@ -26,7 +28,8 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
     measure += "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
     measure += "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     dropped: tuple[str, ...] = ("PYTHONDONTWRITEBYTECODE",)  # an installed program is not compiled at every start
-    if command[0] == PYTHON:  # QGIS's environment would make the pip install load QGIS's GDAL plugins too
+    # QGIS's environment would make a pip install load QGIS's GDAL plugins too.
+    if command[0] in (PYTHON, PYTHON_WITHOUT_BLAS):
         dropped += ("GDAL_", "PROJ_", "PYTHONPATH")
     environment = {name: value for name, value in (environment or os.environ).items() if not name.startswith(dropped)}
     printed = subprocess.check_output([PYTHON, "-S", "-c", measure, *map(str, command)], env=environment)
