@@ -40,6 +40,7 @@ test-oldest: .env/oldest/ready
 test-windows: export WINEPREFIX := $(CURDIR)/.env/windows/wine
 test-windows: export WINEDLLOVERRIDES := mscoree,mshtml=;ucrtbase=n,b
 test-windows: export WINEDEBUG := -all
+test-windows: export PYTHONDONTWRITEBYTECODE :=
 test-windows: .env/windows/ready
 	wine .env/windows/python.exe -m pytest -m "not qgis" $(ONLY) < /dev/null 2>&1 | cat
 
@@ -62,7 +63,7 @@ models: .env/train/ready
 .env/windows/ready: pyproject.toml
 	rm -rf $(@D)
 	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --platform win-64 --override-channels -c conda-forge python=3.12
-	$(PYTHON) -m pip install -q --target $(@D)/Lib/site-packages --platform win_amd64 --python-version 3.12 \
+	$(PYTHON) -m pip install -q --no-compile --target $(@D)/Lib/site-packages --platform win_amd64 --python-version 3.12 \
 		--only-binary=:all: numpy scipy shapely rasterio pyogrio threadpoolctl tqdm colorama pytest hypothesis pillow
 	rm $(@D)/DLLs/_wmi.pyd  # which crashes Wine 8
 	wine winecfg -v win10

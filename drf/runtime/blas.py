@@ -1,24 +1,18 @@
-"""The matrix product. NumPy in QGIS for Windows has no BLAS, so there the product is taken from SciPy's.
+"""The matrix product. NumPy in QGIS for Windows has no BLAS, so there the product is taken from SciPy's."""
 
-`scipy.linalg.blas` holds the GIL and copies strided arrays. The routines that SciPy exports for Cython do neither
-when they are called through ctypes.
-"""
-
-import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any
+from ctypes import c_void_p
+from functools import lru_cache
 
 import numpy as np
 
-_ROUTINES = {np.dtype(np.float32): ("sgemm", ctypes.c_float), np.dtype(np.float64): ("dgemm", ctypes.c_double)}
-_GEMM = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)
+from . import gemm
+
 #: Below this many multiplications a matrix, NumPy's own loop is done before a call through ctypes.
 _LEAST_WORK = 2000
 
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
+Offsets = tuple[int, int, int]
 
 
 def numpy_has_blas() -> bool:
@@ -27,25 +21,17 @@ def numpy_has_blas() -> bool:
     return build is None or bool(build["Build Dependencies"]["blas"].get("found"))
 
 
-@cache
-def _gemm(name: str) -> Callable[..., None]:
-    capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return _GEMM(pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule)))
-
-
-def _storage(layout: Layout, itemsize: int) -> tuple[bytes, int] | None:
-    """Return whether BLAS must transpose the matrices, and their leading dimension. None if it cannot read them."""
+def _storage(layout: Layout, itemsize: int) -> gemm.Storage | None:
+    """Return how the array's matrices lie in memory, or None if BLAS cannot read them."""
     (*_, rows, columns), (*_, down, across) = layout
-    for transpose, lines, length, step, within in (
-        (b"N", rows, columns, down, across),
-        (b"T", columns, rows, across, down),
+    for by_columns, lines, length, step, within in (
+        (False, rows, columns, down, across),
+        (True, columns, rows, across, down),
     ):
         # The stride along an axis of length 1 means nothing.
         step = step if lines > 1 else length * itemsize
         if (within == itemsize or length == 1) and step % itemsize == 0 and length <= step // itemsize < 2**31:
-            return transpose, step // itemsize
+            return gemm.Storage(by_columns, step // itemsize)
     return None
 
 
@@ -58,37 +44,19 @@ def _offsets(layout: Layout, stack: tuple[int, ...]) -> list[int]:
     return np.broadcast_to(offsets, stack).ravel().tolist()
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """The arguments of the calls for arrays of certain shapes and strides."""
-
-    #: Fortran takes even its numbers by address, so they are kept here.
-    numbers: tuple[Any, ...]
-    addresses: tuple[int, ...]
-    offsets: list[tuple[int, int, int]]
-
-
 @lru_cache(maxsize=1024)
-def _plan(left: Layout, right: Layout, out: Layout, dtype: np.dtype) -> _Plan | None:
+def _plan(left: Layout, right: Layout, out: Layout, dtype: np.dtype) -> tuple[gemm.Product, list[Offsets]] | None:
+    """Return the product for arrays of these shapes and strides, and the offsets at which to call it."""
     of_left, of_right, of_out = (_storage(each, dtype.itemsize) for each in (left, right, out))
-    if not (of_left and of_right and of_out and of_out[0] == b"N"):
+    if not (of_left and of_right and of_out) or of_out.by_columns:
         return None
     *stack, rows, columns = out[0]
     inner = left[0][-1]
     expected = (*np.broadcast_shapes(left[0][:-2], right[0][:-2]), left[0][-2], right[0][-1])
     if out[0] != expected or right[0][-2] != inner:
         raise ValueError(f"a product of {left[0]} and {right[0]} does not give {out[0]}")
-    real = _ROUTINES[dtype][1]
-    # BLAS stores by columns, so it is given the product of the transposes, in reverse order.
-    numbers: tuple[Any, ...] = (
-        ctypes.c_char(of_right[0]),
-        ctypes.c_char(of_left[0]),
-        *map(ctypes.c_int, (columns, rows, inner, of_right[1], of_left[1], of_out[1])),
-        real(1),
-        real(0),
-    )
     offsets = zip(*(_offsets(each, tuple(stack)) for each in (left, right, out)), strict=True)
-    return _Plan(numbers, tuple(map(ctypes.addressof, numbers)), list(offsets))
+    return gemm.product(dtype, (rows, columns, inner), of_left, of_right, of_out.step), list(offsets)
 
 
 def _layout(array: np.ndarray) -> Layout:
@@ -103,7 +71,7 @@ def scipy_matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = N
         return scipy_matmul(left[None], right)[..., 0, :]
     dtype = np.result_type(left, right)
     small = min(left.ndim, right.ndim) < 2 or left.shape[-2] * left.shape[-1] * right.shape[-1] < _LEAST_WORK
-    if small or dtype not in _ROUTINES or (out is not None and out.dtype != dtype):
+    if small or dtype not in gemm.ROUTINES or (out is not None and out.dtype != dtype):
         return np.matmul(left, right, out=out)
     left, right = left.astype(dtype, copy=False), right.astype(dtype, copy=False)
     if out is None:
@@ -114,15 +82,10 @@ def scipy_matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = N
         # Only rows or columns in a run of memory will do.
         out[...] = scipy_matmul(left.copy(), right.copy()) if out.size else 0
         return out
-    gemm = _gemm(_ROUTINES[dtype][0])
-    turn_right, turn_left, columns, rows, inner, right_step, left_step, out_step, one, zero = plan.addresses
+    product, offsets = plan
     left_start, right_start, out_start = left.ctypes.data, right.ctypes.data, out.ctypes.data
-    for left_offset, right_offset, out_offset in plan.offsets:
-        gemm(
-            *(turn_right, turn_left, columns, rows, inner),
-            *(one, right_start + right_offset, right_step, left_start + left_offset, left_step),
-            *(zero, out_start + out_offset, out_step),
-        )
+    for left_at, right_at, out_at in offsets:
+        product(c_void_p(left_start + left_at), c_void_p(right_start + right_at), c_void_p(out_start + out_at))
     return out
 
 
@@ -130,5 +93,4 @@ def scipy_matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = N
 matmul: Callable[..., np.ndarray] = np.matmul if numpy_has_blas() else scipy_matmul
 
 if matmul is scipy_matmul:
-    # Loaded now, so that a job finds this library when it limits BLAS's threads.
-    _gemm("sgemm")
+    gemm.load()

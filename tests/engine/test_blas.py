@@ -10,6 +10,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drf.runtime import blas, gemm
 from drf.runtime.blas import scipy_matmul
 from scripts.plugin_zip import ROOT
 from tests.helpers import polygons_in
@@ -29,6 +30,17 @@ layouts = st.tuples(st.sampled_from(LAYOUTS), st.sampled_from(LAYOUTS), st.sampl
 types = st.sampled_from(["f4", "f8", "i2"])
 
 
+@pytest.fixture(scope="module", params=["the wheel's, if any", "Fortran's"])
+def routine(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "Fortran's":
+            patch.setattr(gemm, "_wheel_routine", lambda _: None)
+        blas._plan.cache_clear()
+        yield
+    blas._plan.cache_clear()
+
+
+@pytest.mark.usefixtures("routine")
 @settings(max_examples=400)
 @given(st.tuples(sides, sides, sides), stacks, stacks, types, types, layouts)
 def test_it_gives_what_numpy_gives(shape, left_stack, right_stack, left_type, right_type, layouts):
@@ -51,6 +63,7 @@ def test_vectors_and_mismatches_are_taken_as_numpy_takes_them():
         scipy_matmul(matrix, matrix)
 
 
+@pytest.mark.usefixtures("routine")
 def test_other_threads_run_during_a_product():
     matrix, out = np.ones((2000, 2000), "f4"), np.zeros((2000, 2000), "f4")
     product = threading.Thread(target=scipy_matmul, args=(matrix, matrix, out))

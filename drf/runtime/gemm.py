@@ -1,0 +1,74 @@
+"""BLAS's matrix product from SciPy, through ctypes, which releases the GIL. `scipy.linalg.blas` would hold it."""
+
+import ctypes
+from collections.abc import Callable
+from ctypes import byref, c_char, c_int, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+#: By the type of the values: BLAS's name for the routine, and that type in C.
+ROUTINES = {np.dtype(np.float32): ("sgemm", ctypes.c_float), np.dtype(np.float64): ("dgemm", ctypes.c_double)}
+#: CBLAS's constants.
+_ROW_MAJOR = 101
+_AS_STORED = 111
+_TRANSPOSED = 112
+
+#: Multiplies the matrices at the first two addresses into the third.
+Product = Callable[[c_void_p, c_void_p, c_void_p], None]
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How a matrix lies in memory."""
+
+    by_columns: bool
+    #: The number of values from the start of one row, or column, to the next.
+    step: int
+
+
+@cache
+def _wheel_routine(name: str) -> Any:
+    """Return the C routine of the OpenBLAS in SciPy's wheel, which QGIS for Windows ships. None in other builds."""
+    for path in Path(scipy.__file__).parents[1].glob("scipy.libs/*openblas*"):
+        return getattr(ctypes.CDLL(str(path)), f"scipy_cblas_{name}", None)
+    return None
+
+
+@cache
+def _fortran_routine(name: str) -> Any:
+    """Return the routine that every build of SciPy exports for Cython."""
+    capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[name]
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule))
+    return ctypes.CFUNCTYPE(None, *[c_void_p] * 13)(address)
+
+
+def load() -> None:
+    """Load SciPy's BLAS, so that a job finds it when it limits BLAS's threads."""
+    import_module("scipy.linalg.cython_blas")
+
+
+def product(dtype: np.dtype, sizes: tuple[int, int, int], left: Storage, right: Storage, out_step: int) -> Product:
+    """Return the product for matrices of the given `sizes`: rows, columns, and the length that is summed over."""
+    name, real = ROUTINES[dtype]
+    rows, columns, inner = sizes
+    one = real(1)
+    zero = real(0)
+    # OpenBLAS has its AVX-512 kernel for thin matrices only behind the C routine. It is twice as fast on ours.
+    if gemm := _wheel_routine(name):
+        turns = [_TRANSPOSED if each.by_columns else _AS_STORED for each in (left, right)]
+        head = (_ROW_MAJOR, *turns, rows, columns, inner, one)
+        return lambda a, b, out: gemm(*head, a, left.step, b, right.step, zero, out, out_step)
+    # Fortran takes numbers by address, and stores by columns. So it gets the transposes, in reverse order.
+    gemm = _fortran_routine(name)
+    letters = [c_char(b"T" if each.by_columns else b"N") for each in (right, left)]
+    start = [byref(each) for each in (*letters, c_int(columns), c_int(rows), c_int(inner), one)]
+    a_step, b_step, c_step = (byref(c_int(each)) for each in (left.step, right.step, out_step))
+    return lambda a, b, out: gemm(*start, b, b_step, a, a_step, byref(zero), out, c_step)
