@@ -28,7 +28,7 @@ class Algorithm(QgsProcessingAlgorithm):
         """The parameters and outputs."""
         raise NotImplementedError
 
-    def perform(self, call: "Call") -> dict[str, Any]:
+    def perform(self, call: Call) -> dict[str, Any]:
         """Do the job, draft its outputs, and return its figures."""
         raise NotImplementedError
 
@@ -56,7 +56,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def shortHelpString(self) -> str:
         return "\n".join(" ".join(paragraph.split()) for paragraph in str(self.__doc__).split("\n\n"))
 
-    def createInstance(self) -> "Algorithm":
+    def createInstance(self) -> Algorithm:
         return type(self)()
 
     def initAlgorithm(self, configuration: dict | None = None) -> None:

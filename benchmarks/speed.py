@@ -4,7 +4,7 @@ import os
 import random
 import subprocess
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def network_gflops(model: NetworkModel) -> str:
     )
 
 
-def in_turns(jobs: dict[str, Callable[[], float]], count: int = ROUNDS) -> dict[str, float]:
+def in_turns(jobs: Mapping[str, Callable[[], float]], count: int = ROUNDS) -> dict[str, float]:
     """The median of each. A job's speed depends on the one before and on the moment, so each round is shuffled."""
     order = random.Random(0)
     rounds = [{title: jobs[title]() for title in order.sample(list(jobs), len(jobs))} for _ in range(count)]

@@ -302,5 +302,6 @@ def label_chips(
 
     with staged(Path(output, f"predicted{paths[0].stem}.txt")) as first:
         for text, path in zip(Workers(workers).map(label, paths, progress), paths, strict=True):
-            first.with_name(f"predicted{path.stem}.txt").write_text(text)
+            draft = first if path == paths[0] else first.with_name(f"predicted{path.stem}.txt")
+            draft.write_text(text)
     return {"count": len(paths)}

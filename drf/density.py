@@ -8,6 +8,7 @@ import shapely
 from .arrays import first_of_runs
 from .choices import CELL_SHAPES
 from .errors import DrfError
+from .geometry.antimeridian import bounds_across, wrapped
 from .ground import Shapes, area_scales, areas_m2, ground_frames
 from .polygons import disjoint, keep_non_polygons, repaired, undissolved
 from .progress import SILENT, Progress
@@ -24,7 +25,8 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
         raise DrfError(f"The cell size must be a positive number of metres, and the shape {' or '.join(CELL_SHAPES)}.")
     if not (shapely.get_num_coordinates(buildings.polygons) > 0).any():
         return Shapes(np.empty(0, object), buildings.crs)
-    bounds = shapely.total_bounds(buildings.polygons).reshape(2, 2)
+    across = bounds_across(buildings.polygons) if buildings.crs and buildings.crs.geographic else None
+    bounds = shapely.total_bounds(buildings.polygons).reshape(2, 2) if across is None else across
     metres = np.linalg.norm(ground_frames(bounds.mean(0)[None], buildings.crs)[0], axis=0)
     # A projection's own slight scale error is left alone, so that cells fall on round coordinates.
     metres = np.where(np.abs(metres - 1) < 0.002, 1, metres)
@@ -37,7 +39,8 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
     rows, columns = (each.ravel() for each in np.mgrid[last[1] - 1 : first[1] - 1 : -1, first[0] : last[0]])
     middles = np.column_stack([columns, rows]) * pitch + 1 + np.outer(rows % 2 * hexagons, (1, 0))
     cells = shapely.polygons((middles[:, None] + (_HEXAGON if hexagons else _SQUARE)) * unit)
-    return Shapes(cells[shapely.intersects(cells, shapely.box(*bounds.ravel()))], buildings.crs)
+    cells = cells[shapely.intersects(cells, shapely.box(*bounds.ravel()))]
+    return Shapes(cells if across is None else wrapped(cells), buildings.crs)
 
 
 def _built_areas(zones: np.ndarray, ground: np.ndarray, scales: np.ndarray, progress: Progress) -> np.ndarray:

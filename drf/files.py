@@ -25,6 +25,12 @@ def with_nested(files: Iterable[str], files_of: Callable[[str], Iterable[str]]) 
     return list(found)
 
 
+def crs_beside_dxf(file: str | Path) -> str | None:
+    """Return the WKT in the `.prj` beside a DXF file, which GDAL does not read."""
+    prj = Path(file).with_suffix(".prj") if Path(file).suffix.lower() == ".dxf" else None
+    return prj.read_text("utf-8-sig", "replace") if prj and prj.is_file() else None
+
+
 def _refuse_shorter(path: Path, size: int) -> None:
     if path.stat().st_size < size:
         raise DrfError(f"Cannot read {path}: it is damaged or incomplete (it should have {size:,} bytes).")

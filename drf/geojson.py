@@ -1,14 +1,28 @@
-"""What GDAL leaves out or rewrites when it reads GeoJSON: ids, dates, times, long integers and values of mixed types."""
+"""What GDAL drops or rewrites when it reads GeoJSON: ids, dates, times, long integers and values of mixed types."""
 
 import json
 import re
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import shapely
+
+from .arrays import first_of_runs
 from .tables import Field, Table, kept_names, object_column
 
+#: Its x and y, or nothing.
+Vertex = tuple[float, ...]
+#: A feature as it is stored, with only the first vertex of its geometry.
+Feature = dict[str, Any]
+
+#: GDAL names the first system as soon as one vertex has a height. Few formats hold it, and the second serves as well.
+WGS84_WITH_HEIGHTS = "EPSG:4979"
+WGS84 = "EPSG:4326"
+_READ_EXACTLY = {"TEXT": str, "MEDIUMINT": int}
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"\d\d:\d\d:\d\d(\.\d{1,3})?"
 #: The spellings that keep their type. Others stay the text that they were.
@@ -19,17 +33,78 @@ def is_geojson(file: str) -> bool:
     return Path(file).suffix.lower() in (".geojson", ".json") and Path(file).is_file()
 
 
-def stored_features(file: str) -> list[dict[str, Any]]:
-    """Return the id and properties of each feature, in the file's order. There are none if it is not strict JSON."""
+def _first_vertex(geometry: Any) -> Vertex:
+    if isinstance(geometry, dict):
+        return _first_vertex(geometry.get("coordinates") or geometry.get("geometries"))
+    if not isinstance(geometry, list) or not geometry:
+        return ()
+    if isinstance(geometry[0], list | dict):
+        return next(filter(None, map(_first_vertex, geometry)), ())
+    return tuple(geometry[:2])
 
-    def without_coordinates(members: dict[str, Any]) -> dict[str, Any]:
-        return members | {"geometry": None} if members.get("type") == "Feature" and "properties" in members else members
+
+def _first_vertices(geometries: np.ndarray) -> list[Vertex]:
+    points, rows = shapely.get_coordinates(geometries, return_index=True)
+    firsts = first_of_runs(rows)
+    vertices = dict(zip(rows[firsts].tolist(), map(tuple, points[firsts].tolist()), strict=True))
+    return [vertices.get(row, ()) for row in range(len(geometries))]
+
+
+def parse_features(text: bytes | str) -> list[Feature]:
+    """Return the features of a collection, or a single one. There are none if the text is not strict JSON."""
+
+    def with_one_vertex(members: dict[str, Any]) -> dict[str, Any]:
+        if members.get("type") != "Feature" or "geometry" not in members:
+            return members
+        return members | {"geometry": list(_first_vertex(members["geometry"]))}
 
     try:
-        top = json.loads(Path(file).read_bytes(), object_hook=without_coordinates)
+        top = json.loads(text, object_hook=with_one_vertex)
     except ValueError:
         return []
-    return [each for each in top.get("features", [top]) if isinstance(each, dict) and each.get("type") == "Feature"]
+    features = [top] if top.get("type") == "Feature" else top.get("features", [])
+    return [each for each in features if isinstance(each, dict) and each.get("type") == "Feature"]
+
+
+def _properties(feature: Feature) -> dict[str, Any]:
+    return feature.get("properties") or {}
+
+
+def _place(feature: Feature) -> Vertex:
+    return tuple(feature.get("geometry", ()))
+
+
+def in_order_of(table: Table, keys: Sequence[int], features: Sequence[Feature]) -> list[Feature]:
+    """Return the feature of each row. GDAL gives the rows of some files in the order of their ids, its `keys`."""
+    by_id: dict[tuple[Vertex, str], int] = {}
+    for number, feature in enumerate(features):
+        by_id.setdefault((_place(feature), repr(feature.get("id", _properties(feature).get("id")))), number)
+    places = _first_vertices(table.geometries)
+    numbers = [by_id.get((place, repr(key))) for place, key in zip(places, keys, strict=True)]
+    # The other features go to the other rows at their place, in the file's order.
+    others: defaultdict[Vertex, deque[Feature]] = defaultdict(deque)
+    for number in sorted(set(range(len(features))).difference(numbers)):
+        others[_place(features[number])].append(features[number])
+
+    def next_at(place: Vertex) -> Feature:
+        return others[place].popleft() if others[place] else {}
+
+    return [
+        next_at(place) if number is None else features[number] for number, place in zip(numbers, places, strict=True)
+    ]
+
+
+def _agree(table: Table, features: Sequence[Feature]) -> bool:
+    """Whether the rows are those features, judged by what GDAL reads exactly. The file may have been replaced."""
+    if not all(features) or _first_vertices(table.geometries) != list(map(_place, features)):
+        return False
+    for name in table.columns:
+        exact = _READ_EXACTLY.get(table.field_of(name).type)
+        stored = (_properties(each).get(name) for each in features)
+        pairs = zip(table.values(name), stored, strict=True)
+        if any(type(value) is exact and shown != value for shown, value in pairs):
+            return False
+    return True
 
 
 def _restored(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
@@ -54,22 +129,28 @@ def _restored(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
     return replace(field, type=field_type), values
 
 
-def with_stored_values(table: Table, features: Sequence[dict[str, Any]]) -> Table:
-    """Return what GDAL read, corrected by the stored feature of each row."""
-    if len(features) != len(table):
+def with_stored_ids(table: Table, features: Sequence[Feature]) -> Table:
+    """Return what GDAL read, with a column for the `id` member of each row's feature."""
+    ids = [each.get("id") for each in features]
+    if all(each is None for each in ids):
         return table
-    properties = [each.get("properties") or {} for each in features]
+    columns = dict(table.columns)
+    if not any("id" in _properties(each) for each in features):
+        columns.pop("id", None)  # GDAL's own field for ids that are text
+    (name,) = kept_names(["id"], columns)
+    field, values = _restored(Field("TEXT", is_id=True), ids)
+    return replace(table, columns={name: object_column(values)} | columns, fields={**table.fields, name: field})
+
+
+def with_stored_values(table: Table, features: Sequence[Feature]) -> Table:
+    """Return what GDAL read, corrected by the stored feature of each row."""
+    if not _agree(table, features):
+        return table
+    properties = list(map(_properties, features))
     columns = dict(table.columns)
     fields = {name: table.field_of(name) for name in columns}
     for name, field in fields.items():
         if any(name in each for each in properties):
             fields[name], values = _restored(field, [each.get(name) for each in properties])
             columns[name] = object_column(values)
-    ids = [each.get("id") for each in features]
-    if any(each is not None for each in ids):
-        if not any("id" in each for each in properties):
-            columns.pop("id", None)  # GDAL's own field for ids that are text
-        (name,) = kept_names(["id"], columns)
-        fields[name], values = _restored(Field("TEXT", is_id=True), ids)
-        columns = {name: object_column(values)} | columns
-    return replace(table, columns=columns, fields=fields)
+    return with_stored_ids(replace(table, columns=columns, fields=fields), features)

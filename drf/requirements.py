@@ -38,7 +38,7 @@ def require(module: str, version: int = 0) -> ModuleType:
 
 
 def require_engine() -> None:
-    """Name what the engine lacks. All that QGIS loads before this call runs on Python 3.9, as in QGIS 3.40 for macOS."""
+    """Name what the engine lacks. All that QGIS loads before this call must run on Python 3.9."""
     if sys.version_info[:2] < _OLDEST_PYTHON:
         raise DrfError(
             "This needs Python {}.{} or newer, with NumPy, SciPy and Shapely 2, ".format(*_OLDEST_PYTHON)

@@ -74,12 +74,12 @@ class Call(Inputs):
                 title = value.destinationName or self._destinations[name].name
                 details = QgsProcessingContext.LayerDetails(title, project, name)
                 self.context.addLayerToLoadOnCompletion(self._results[name], details)
-            self._style(self._results[name], style, crs)
+            self._style(self._results[name], style, crs, self._destinations[name].encoding)
         return self._results | {name.upper(): value for name, value in figures.items()}
 
-    def _style(self, address: str, style: Style | None, crs: Any = None) -> None:
+    def _style(self, address: str, style: Style | None, crs: Any = None, encoding: str = "UTF-8") -> None:
         if style and self.context.willLoadLayerOnCompletion(address):
-            _stylers.append(Styler(style, crs))
+            _stylers.append(Styler(style, crs, encoding))
             self.context.layerToLoadOnCompletionDetails(address).setPostProcessor(_stylers[-1])
 
     def layer_writer(

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from qgis.core import (
 from ...drf.errors import DrfError
 from ...drf.files import split_layer
 from ...drf.output import geopackage
-from ...drf.output.formats import ALL_FORMATS, GEOPACKAGE, SPATIALITE, layer_format
+from ...drf.output.formats import ALL_FORMATS, CSV, GEOPACKAGE, SHAPEFILE, SPATIALITE, layer_format
 from ...drf.output.layers import LayerFile
 from ...drf.output.publication import Publication
 from ...drf.progress import Progress
@@ -28,6 +29,9 @@ from ...drf.tables import Table
 from .crs import LayerCrs
 from .drivers import OgrDrivers, replacing_tables
 from .sinks import AppendedRows, DatabaseTable, PostgisTable, Sink, TemporaryLayer
+
+#: By Qt's name, where Python does not know that.
+_ENCODING_NAMES = {"windows-874": "CP874", "Apple Roman": "macintosh"}
 
 
 class QgisLayerFile(LayerFile):
@@ -62,10 +66,12 @@ def _encoding(name: str | None) -> str:
     """Return a name that Python and GDAL both know. "System" is nobody's choice, and may lack the text's letters."""
     if not name or name == "System":
         return "UTF-8"
-    try:
-        return "UTF-8" if codecs.lookup(name).name == "utf-8" else name
-    except LookupError as error:
-        raise DrfError(f"Cannot write in the encoding {name}. Choose another, such as UTF-8.") from error
+    name = _ENCODING_NAMES.get(name, name)
+    with suppress(LookupError):
+        # Neither format can be read back from an encoding that changes ASCII, as UTF-16 does.
+        if "a".encode(name) == b"a":
+            return "UTF-8" if codecs.lookup(name).name == "utf-8" else name
+    raise DrfError(f"Cannot write this format in the encoding {name}. Choose another, such as UTF-8.")
 
 
 @dataclass(frozen=True)
@@ -73,15 +79,17 @@ class Destination:
     provider: str
     #: For a file, its path, perhaps with `|layername=`. For a temporary layer, its name.
     uri: str
-    encoding: str | None = None
+    #: Only Shapefile and CSV have another.
+    encoding: str = "UTF-8"
     #: If the rows are to be appended: how they map to the layer's fields.
     mapping: QgsRemappingSinkDefinition | None = None
 
     @classmethod
     def of(cls, value: Any, title: str, context: QgsProcessingContext) -> "Destination":
-        encoding, mapping = context.defaultEncoding(), None
+        chosen, mapping = context.defaultEncoding(), None
+        encoding = "UTF-8"
         if isinstance(value, QgsProcessingOutputLayerDefinition):
-            encoding = value.createOptions.get("fileEncoding") or encoding
+            chosen = value.createOptions.get("fileEncoding") or chosen
             mapping = value.remappingDefinition() if value.useRemapping() else None
             value = value.sink
         text = value.valueAsString(context.expressionContext())[0] if isinstance(value, QgsProperty) else str(value)
@@ -89,7 +97,8 @@ class Destination:
         if provider == "ogr" and mapping is None:
             file, table = split_layer(uri)
             file = file if Path(file).suffix else f"{file}.gpkg"
-            layer_format(Path(file), ALL_FORMATS)
+            if layer_format(Path(file), ALL_FORMATS) in (SHAPEFILE, CSV):
+                encoding = _encoding(chosen)
             uri = f"{file}|layername={table}" if table else file
         if provider == "memory":
             uri = uri or title
@@ -112,7 +121,7 @@ class Destination:
     ) -> QgisLayerFile | Sink:
         if self.replaces_file:
             drivers = OgrDrivers(context.transformContext())
-            return QgisLayerFile(self.uri, crs, drivers, source, _encoding(self.encoding), progress)
+            return QgisLayerFile(self.uri, crs, drivers, source, self.encoding, progress)
         common = (self.name, crs, source, context, progress)
         if self.provider == "memory":
             return TemporaryLayer(*common)

@@ -123,6 +123,22 @@ def _qt_column(name: str, field: Field, values: list[Any], database: bool) -> tu
     return result, [each if each is None or convert is None else convert(each) for each in values]
 
 
+def fitted_to(field: QgsField, value: Any) -> Any:
+    """Return a value for a field of an existing layer. Raise ValueError if its provider would cut or empty it."""
+    if _plain(value) is None:
+        return value
+    if isinstance(value, QByteArray) and field.type() != _QT.QByteArray:
+        raise ValueError("it is binary data")
+    if field.type() == _QT.QString and isinstance(value, list | dict):
+        value = as_text(_plain(value))
+    # QGIS wraps an integer that is too large around.
+    if field.type() == _QT.Int and isinstance(value, int) and not -(2**31) <= value < 2**31:
+        raise ValueError(f"{value} is too large")
+    if isinstance(value, list | dict) and _FIELD_TYPES.get(field.type()) == "JSON":
+        return value
+    return field.convertCompatible(value)
+
+
 def wkb_type(table: Table) -> Qgis.WkbType:
     return _WKB_TYPES[table.geometry_type]
 

@@ -10,6 +10,7 @@ from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsApplication,
+    QgsCoordinateReferenceSystem,
     QgsDataSourceUri,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -24,8 +25,8 @@ from qgis.core import (
 from ...drf.choices import PRESETS
 from ...drf.detect import Detection, Settings
 from ...drf.errors import Cancelled, DrfError
-from ...drf.files import check_raw_raster, check_shapefile, with_nested
-from ...drf.geojson import is_geojson
+from ...drf.files import check_raw_raster, check_shapefile, crs_beside_dxf, with_nested
+from ...drf.geojson import WGS84, WGS84_WITH_HEIGHTS, is_geojson
 from ...drf.ground import Shapes
 from ...drf.imagery.source import Source
 from ...drf.labels import Labels, choose_labels
@@ -37,7 +38,7 @@ from ...drf.polygons import as_array
 from ...drf.progress import Progress
 from .crs import LayerCrs
 from .rasters import LayerSource
-from .vectors import Features, read_features
+from .vectors import Features, LayerOrigin, read_features
 from .web import WebSource
 
 
@@ -65,8 +66,7 @@ class Layers:
         #: The files that the inputs are made of, each with its layer if it is a database.
         self.files: list[str] = []
         self.tables: list[tuple[str, ...]] = []
-        #: By parameter: the file of a GeoJSON layer that has no unsaved edits.
-        self.geojson: dict[str, str] = {}
+        self.origins: dict[str, LayerOrigin] = {}
         for definition in algorithm.parameterDefinitions():
             name, kind, value = definition.name(), definition.type(), parameters.get(definition.name())
             if kind == "file" and _given(parameters, name):
@@ -92,8 +92,11 @@ class Layers:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if path := parts.get("path"):
             check_shapefile(path)
-            if is_geojson(path) and not layer.isModified():
-                self.geojson[name] = path
+            if is_geojson(path):
+                crs = QgsCoordinateReferenceSystem(WGS84) if layer.crs().authid() == WGS84_WITH_HEIGHTS else None
+                self.origins[name] = LayerOrigin(path, layer.isModified(), crs)
+            elif not layer.crs().isValid() and (wkt := crs_beside_dxf(path)):
+                self.origins[name] = LayerOrigin(crs=QgsCoordinateReferenceSystem.fromWkt(wkt))
             table = parts.get("layerName")
             if not table and path.lower().endswith(DATABASES):
                 database = gdal.OpenEx(path, gdal.OF_VECTOR)
@@ -162,7 +165,7 @@ class Inputs:
         if source is None:
             raise DrfError(self.algorithm.invalidSourceError(self.parameters, name))
         context = self.context.transformContext()
-        return read_features(source, context, attributes, self.progress, self.layers.geojson.get(name))
+        return read_features(source, context, attributes, self.progress, self.layers.origins.get(name, LayerOrigin()))
 
     def shapes(self, name: str) -> Shapes:
         return self.features(name, attributes=False).shapes

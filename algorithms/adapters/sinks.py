@@ -16,6 +16,7 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureSink,
     QgsFeatureStore,
+    QgsField,
     QgsFields,
     QgsMemoryProviderUtils,
     QgsProcessingContext,
@@ -30,13 +31,15 @@ from qgis.core import (
 
 from ...drf.errors import DrfError
 from ...drf.imagery.readers import on_lasting_thread
+from ...drf.output.attributes import SHAPEFILE_TEXT_BYTES
+from ...drf.output.formats import SHAPEFILE
 from ...drf.output.geopackage import WAIT_SECONDS, quoted_name
 from ...drf.output.paths import writing
 from ...drf.output.publication import Publication
 from ...drf.progress import Progress
 from ...drf.tables import Table, check_readable, with_attributes
 from .crs import LayerCrs
-from .fields import as_features, opaque_type, wkb_type
+from .fields import as_features, fitted_to, opaque_type, wkb_type
 
 _FEATURES_PER_REPORT = 2000
 
@@ -173,6 +176,7 @@ class AppendedRows(ProviderSink):
         layer = _open_layer(self._uri, self._name, self._provider)
         if not layer.dataProvider().capabilities() & Qgis.VectorProviderCapability.AddFeatures:
             raise OSError("it takes no new rows")
+        self._is_shapefile = layer.storageType() == SHAPEFILE.driver
         self._mapping.setSourceCrs(self._system)
         self._mapping.setDestinationCrs(layer.crs())
         self._mapping.setDestinationFields(layer.fields())
@@ -190,13 +194,29 @@ class AppendedRows(ProviderSink):
             if not remapping.addFeatures(batch):
                 raise OSError(remapping.lastError())
             count += len(batch)
-        outputs.add_transaction(self._name, nullcontext(partial(on_lasting_thread, self._append, store)))
+        features = store.features()
+        fields = self._mapping.destinationFields()
+        # Not every format can take rows back, so every value is checked before the first is written.
+        for feature in features:
+            feature.setAttributes([self._fitted(*pair) for pair in zip(fields, feature.attributes(), strict=True)])
+        outputs.add_transaction(self._name, nullcontext(partial(on_lasting_thread, self._append, features)))
         return count
 
-    def _append(self, store: QgsFeatureStore) -> None:
+    def _fitted(self, field: QgsField, value: Any) -> Any:
+        try:
+            fitted = fitted_to(field, value)
+            if self._is_shapefile and isinstance(fitted, str) and len(fitted.encode()) > SHAPEFILE_TEXT_BYTES:
+                raise ValueError(f"it has over {SHAPEFILE_TEXT_BYTES} bytes")
+        except ValueError as error:
+            raise DrfError(
+                f"The field '{field.name()}' of {self._name} cannot hold a value ({error}). No rows were added."
+            ) from error
+        return fitted
+
+    def _append(self, features: list[QgsFeature]) -> None:
         layer = _open_layer(self._uri, self._name, self._provider)
         provider = layer.dataProvider()
-        added = provider.addFeatures(store.features(), QgsFeatureSink.Flag.RollBackOnErrors)[0]
+        added = provider.addFeatures(features, QgsFeatureSink.Flag.RollBackOnErrors)[0]
         cause = " ".join(provider.errors())
         del provider, layer  # which closes the file, even while a traceback holds this frame
         if not added:

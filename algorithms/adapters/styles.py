@@ -25,15 +25,19 @@ _YELLOW, _GREEN, _RED, _BLUE, _GREY = "255,225,0", "0,230,118", "255,40,60", "0,
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Style, crs: Any = None) -> None:
+    def __init__(self, style: Style, crs: Any, encoding: str) -> None:
         super().__init__()
         self._style = style
         self._crs = crs
+        self._encoding = encoding
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
         # QGIS does not read the .prj beside a DXF.
         if self._crs and not layer.crs().isValid():
             layer.setCrs(self._crs.crs)
+        # A CSV file does not say which encoding it has.
+        if self._encoding != "UTF-8" and layer.storageType() == "CSV":
+            layer.setProviderEncoding(self._encoding)
         self._style(layer)
         layer.triggerRepaint()
 
@@ -44,9 +48,16 @@ def _fill(colour: str, opacity: int, width: float = 0.35) -> QgsFillSymbol:
     )
 
 
+def _by_field(layer: Any, renderer: Any) -> None:
+    if layer.fields().lookupField(renderer.classAttribute()) >= 0:
+        layer.setRenderer(renderer)
+    else:
+        buildings(layer)  # DXF has no fields
+
+
 def _categories(layer: Any, field: str, classes: Sequence[tuple[Any, str, QgsFillSymbol]]) -> None:
     categories = [QgsRendererCategory(value, symbol, title) for value, title, symbol in classes]
-    layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+    _by_field(layer, QgsCategorizedSymbolRenderer(field, categories))
 
 
 def buildings(layer: Any) -> None:
@@ -82,7 +93,7 @@ def density(layer: Any) -> None:
         QgsRendererRange(max(low, 1e-9), high * 1.000001, _fill(colour, 170, 0.1), f"{low:.0%} to {high:.0%} built")
         for (low, high), colour in zip(pairwise((0, 0.02, 0.1, 0.2, 0.35, 1)), colours, strict=True)
     ]
-    layer.setRenderer(QgsGraduatedSymbolRenderer("coverage", ranges))
+    _by_field(layer, QgsGraduatedSymbolRenderer("coverage", ranges))
 
 
 def probability(layer: Any) -> None:

@@ -4,9 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from osgeo import gdal
-from qgis.core import Qgis, QgsCoordinateTransformContext, QgsFeatureRequest, QgsProcessingFeatureSource, QgsWkbTypes
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsFeatureRequest,
+    QgsProcessingFeatureSource,
+    QgsWkbTypes,
+)
 
-from ...drf.geojson import stored_features, with_stored_values
+from ...drf.geojson import parse_features, with_stored_ids, with_stored_values
 from ...drf.ground import Shapes
 from ...drf.progress import Progress
 from ...drf.tables import Table, object_column, parse_wkb
@@ -20,11 +27,23 @@ class Features:
     table: Table
 
 
-def _with_stored_values(table: Table, keys: list[int], file: str) -> Table:
+@dataclass(frozen=True)
+class LayerOrigin:
+    """What a layer's file holds beyond what QGIS reads from it."""
+
+    #: The layer's file, if it is GeoJSON.
+    geojson: str | None = None
+    edited: bool = False
+    #: In place of the layer's own.
+    crs: QgsCoordinateReferenceSystem | None = None
+
+
+def _with_stored_values(table: Table, keys: list[int], origin: LayerOrigin) -> Table:
     """QGIS knows a feature by GDAL's key for it, and may give only some features, in any order."""
-    dataset = gdal.OpenEx(file, gdal.OF_VECTOR)
-    stored = dict(zip((row.GetFID() for row in dataset.GetLayer(0)), stored_features(file), strict=False))
-    return with_stored_values(table, [stored[key] for key in keys if key in stored])
+    dataset = gdal.OpenEx(origin.geojson, gdal.OF_VECTOR, open_options=["NATIVE_DATA=YES"])
+    texts = {row.GetFID(): row.GetNativeData() for row in dataset.GetLayer(0)}
+    features = [next(iter(parse_features(texts.get(key) or "{}")), {}) for key in keys]
+    return (with_stored_ids if origin.edited else with_stored_values)(table, features)
 
 
 def read_features(
@@ -32,9 +51,8 @@ def read_features(
     context: QgsCoordinateTransformContext,
     attributes: bool,
     progress: Progress,
-    geojson: str | None = None,
+    origin: LayerOrigin,
 ) -> Features:
-    """`geojson` is the layer's file, if it is of that format."""
     request, shapes, rows, keys = QgsFeatureRequest(), list[bytes | None](), [], []
     if not attributes:
         request.setNoAttributes()
@@ -55,6 +73,7 @@ def read_features(
         fields[field.name()], values = plain_column(field, [row[number] for row in rows])
         columns[field.name()] = object_column(values)
     table = replace(parse_wkb(np.array(shapes, object)), columns=columns, fields=fields)
-    if attributes and geojson:
-        table = _with_stored_values(table, keys, geojson)
-    return Features(Shapes(table.geometries, LayerCrs.of(source.sourceCrs(), context), source.sourceName()), table)
+    if attributes and origin.geojson:
+        table = _with_stored_values(table, keys, origin)
+    crs = source.sourceCrs() if origin.crs is None else origin.crs
+    return Features(Shapes(table.geometries, LayerCrs.of(crs, context), source.sourceName()), table)

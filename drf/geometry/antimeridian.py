@@ -57,3 +57,25 @@ def split_where_torn(polygons: np.ndarray, moved: np.ndarray, project: Projectio
             pieces = polygon_parts(np.array(cut, object))[0]
             moved[row] = gather_parts(shapely.transform(pieces, project), np.zeros(len(pieces), int), 1)[0]
     return moved
+
+
+def _wrap(points: np.ndarray) -> np.ndarray:
+    x, y = points.T
+    return np.column_stack([np.where(np.abs(x) > 180, (x + 180) % 360 - 180, x), y])
+
+
+def wrapped(polygons: np.ndarray) -> np.ndarray:
+    """Return polygons in degrees with longitudes from -180 to 180, and with a part on each side if they cross that."""
+    beyond = np.abs(shapely.bounds(polygons)[:, ::2]).max(1) > 180
+    result = polygons.copy()
+    result[beyond] = split_where_torn(polygons[beyond], shapely.transform(polygons[beyond], _wrap), _wrap, True)
+    return result
+
+
+def bounds_across(polygons: np.ndarray) -> np.ndarray | None:
+    """Return the corners of a box that reaches past 180°, if polygons in degrees lie on both sides of that."""
+    points = shapely.get_coordinates(polygons)
+    turned = np.column_stack([points[:, 0] % 360, points[:, 1]])
+    if np.ptp(points[:, 0]) <= 180 or np.ptp(turned[:, 0]) > _TORN_DEGREES:
+        return None
+    return np.array([turned.min(0), turned.max(0)])

@@ -12,8 +12,8 @@ import pyogrio.errors
 import pyogrio.raw
 
 from ..errors import DrfError
-from ..files import check_shapefile, split_layer
-from ..geojson import is_geojson, stored_features, with_stored_values
+from ..files import check_shapefile, crs_beside_dxf, split_layer
+from ..geojson import WGS84, WGS84_WITH_HEIGHTS, in_order_of, is_geojson, parse_features, with_stored_values
 from ..ground import Crs, Shapes
 from ..tables import Field, Table, object_column, parse_wkb
 from .crs import parse_crs
@@ -56,8 +56,10 @@ def _address(file: str) -> str:
 
 def stored_crs(file: str | Path, reported: str | None) -> str | None:
     """Correct the CRS that pyogrio reports. In FlatGeobuf, it takes UTM in feet for the EPSG code in metres."""
+    if reported == WGS84_WITH_HEIGHTS and is_geojson(str(file)):
+        return WGS84
     if Path(file).suffix.lower() != ".fgb" or not Path(file).is_file():
-        return reported
+        return reported or crs_beside_dxf(file)
     with Path(file).open("rb") as opened:
         # The header's length follows 8 magic bytes.
         header = opened.read(int.from_bytes(opened.read(12)[8:], "little"))
@@ -87,7 +89,9 @@ def _whole_numbers(values: np.ndarray, dtype: str, name: str, address: str, laye
 
 def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
     address = _address(file)
-    options = {"ARRAY_AS_STRING": True} if is_geojson(file) else {}
+    options: dict[str, Any] = {"ARRAY_AS_STRING": True} if is_geojson(file) else {}
+    if Path(file).suffix.lower() == ".csv":
+        options["encoding"] = "UTF-8"  # pyogrio would take the system's, which on Windows is another
     meta, keys, wkb, arrays = pyogrio.raw.read(
         address, layer=layer, columns=None if attributes else [], return_fids=True, datetime_as_string=True, **options
     )
@@ -108,7 +112,8 @@ def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
         columns[name], fields[name] = values, Field(field_type)
     table = replace(table, columns=columns, fields=fields)
     if attributes and is_geojson(file):
-        table = with_stored_values(table, stored_features(file))
+        features = parse_features(Path(file).read_bytes())
+        table = with_stored_values(table, in_order_of(table, keys.tolist(), features))
     return table, parse_crs(stored_crs(file, meta["crs"]))
 
 

@@ -11,7 +11,7 @@ from ..errors import DrfError
 from ..tables import Field, Table, as_text, object_column
 from .formats import CSV, GEOJSON, GML, KML, SHAPEFILE, LayerFormat
 
-_SHAPEFILE_TEXT_BYTES = 254
+SHAPEFILE_TEXT_BYTES = 254
 #: A Shapefile's numbers are 24 characters with 15 decimals, and GDAL reads over 18 digits as a real.
 _SHAPEFILE_DECIMALS = 15
 _SHAPEFILE_WIDTH = 24
@@ -70,7 +70,7 @@ def _obstacle(texts: Sequence[str], format: LayerFormat, encoding: str) -> str:
     except UnicodeEncodeError as error:
         return f"the character {error.object[error.start]!r} in the encoding {encoding}"
     return (
-        f"text of over {_SHAPEFILE_TEXT_BYTES} bytes" if format == SHAPEFILE and longest > _SHAPEFILE_TEXT_BYTES else ""
+        f"text of over {SHAPEFILE_TEXT_BYTES} bytes" if format == SHAPEFILE and longest > SHAPEFILE_TEXT_BYTES else ""
     )
 
 

@@ -53,6 +53,7 @@ SPATIALITE = LayerFormat(
     {"LAUNDER": "NO", "FID": "fid", "GEOMETRY_NAME": "geom"},
     as_text=("TIME",),
     holds_blobs=True,
+    reserved=("ogc_fid",),
     sidecars=(".sqlite-wal", ".sqlite-shm", ".sqlite-journal"),
 )
 SHAPEFILE = LayerFormat(
@@ -87,10 +88,11 @@ KML = LayerFormat(
     schema=Schema(".kml", rb'(?<=" type=")(\w+)(?="></SimpleField>)', b"float"),
 )
 DXF = LayerFormat("DXF", "DXF", sidecars=(".prj",), last_bytes=b"EOF")
+# Unless the names are quoted, GDAL takes a header with a name such as 2020 for a row.
 CSV = LayerFormat(
     "CSV",
     "CSV",
-    {"GEOMETRY": "AS_WKT", "GEOMETRY_NAME": "WKT", "CREATE_CSVT": "YES"},
+    {"GEOMETRY": "AS_WKT", "GEOMETRY_NAME": "WKT", "CREATE_CSVT": "YES", "STRING_QUOTING": "ALWAYS"},
     as_text=(*_TEMPORAL, "JSON"),
     reserved=("WKT",),
     sidecars=(".prj", ".csvt"),

@@ -12,20 +12,20 @@ import shapely
 
 from ..errors import DrfError
 from ..files import split_layer
+from ..geometry.antimeridian import wrapped
 from ..ground import Crs, Shapes
 from ..polygons import as_array, as_multipolygons
 from ..progress import SILENT, Progress
 from ..tables import Table, check_readable, with_attributes
 from . import geojson, geopackage
 from .attributes import declare_decimals, fit_attributes
-from .formats import CSV, DXF, GEOJSON, GEOPACKAGE, KML, SHAPEFILE, LayerFormat, layer_format
-from .paths import is_database, sidecars, writing
+from .field_names import fit_names
+from .formats import CSV, DXF, FLATGEOBUF, GEOJSON, GEOPACKAGE, KML, SHAPEFILE, LayerFormat, layer_format
+from .paths import is_database, writing
+from .prj import prj_defines, shared_prj
 from .publication import Publication, draft_name
 
 _ROWS_PER_REPORT = 5000
-_SHAPEFILE_NAME_BYTES = 10
-#: Datasets that keep their CRS in a `.prj` file, which those with the same stem therefore share.
-_WITH_PRJ = (".shp", ".csv", ".dxf", ".dwg", ".asc", ".bil", ".bip", ".bsq", ".flt", ".jpg", ".png")
 
 
 class Drivers(Protocol):
@@ -56,14 +56,10 @@ def default_layer_name(path: Path) -> str:
     return re.sub(r"[^ -~]", "_", name) if path.suffix.lower() == ".sqlite" else name
 
 
-def _prj_defines(path: Path, crs: Crs) -> bool:
-    return path.exists() and crs.is_defined_by(path.read_text("utf-8-sig", "replace"))
-
-
 class LayerFile:
     """Creating it refuses, before the work, a file that would not hold the CRS or the attributes of `source`.
 
-    `output` may end in `|layername=NAME`. `encoding` applies to the formats that have a choice: Shapefile and CSV.
+    `output` may end in `|layername=NAME`. Only Shapefile and CSV can have another `encoding` than UTF-8.
     """
 
     def __init__(
@@ -83,7 +79,9 @@ class LayerFile:
         self._format = layer_format(self.path, drivers.formats)
         self._drivers = drivers
         self._progress = progress
-        self._encoding = encoding if self._format in (SHAPEFILE, CSV) else "UTF-8"
+        self._encoding = encoding
+        #: The name of each field in the file, once the first rows have come.
+        self._names: dict[str, str] | None = None
         self._rows_crs = crs
         self._crs = drivers.wgs84 if self._format == KML else crs
         if self._format == KML and (crs is None or crs.local_unit):
@@ -92,7 +90,7 @@ class LayerFile:
         with writing(self.path):
             if self._format == GEOPACKAGE and is_database(self.path):
                 geopackage.check_target(self.path, self.layer)
-            self._shared_prj = self._find_shared_prj()
+            self._shared_prj = shared_prj(self.path.resolve(), self._crs) if ".prj" in self._format.sidecars else []
             self._crs_text = self._surviving_crs_text()
 
     def _checked_source(self, source: Table | None) -> Table | None:
@@ -101,23 +99,6 @@ class LayerFile:
             return None
         check_readable(source, str(self.path))
         return None if source is None else fit_attributes(source, self._format, self._encoding, str(self.path))
-
-    def _find_shared_prj(self) -> list[Path]:
-        """Return the `.prj` file, if another dataset uses it too. It must then stay as it is."""
-        if ".prj" not in self._format.sidecars:
-            return []
-        path = self.path.resolve()
-        prj = [each for each in sidecars(path) if each.suffix.lower() == ".prj" and each.exists()]
-        endings = [spelling for each in _WITH_PRJ if each != path.suffix.lower() for spelling in (each, each.upper())]
-        others = [each for each in map(path.with_suffix, endings) if each.exists()]
-        if not others or (prj and self._crs and _prj_defines(prj[0], self._crs)):
-            return prj if others else []
-        # A picture or a table does not need a .prj, so it can share one only if that is there already.
-        if prj or (self._crs and others[0].suffix.lower() in (".shp", ".dxf")):
-            raise DrfError(
-                f"{self.path} and {others[0]} would share one .prj file, but not their CRS. Choose another name."
-            )
-        return []
 
     def _surviving_crs_text(self) -> str | None:
         """Return a spelling of the CRS that a trial layer in this format gives back, or refuse the format."""
@@ -139,7 +120,7 @@ class LayerFile:
         if self._crs is None:
             return True
         if self._format == DXF:
-            return _prj_defines(draft.with_suffix(".prj"), self._crs)
+            return prj_defines(draft.with_suffix(".prj"), self._crs)
         return self._crs.is_defined_by(self._drivers.read_crs(draft) or "")
 
     @property
@@ -158,7 +139,7 @@ class LayerFile:
         if not ended or (shapes and self._drivers.count_shapes(draft) < shapes):
             raise OSError("the file is incomplete")
         # A Shapefile's own dialect of WKT lacks some parameters and datum shifts.
-        if self._crs and ".prj" in self._format.sidecars and not _prj_defines(draft.with_suffix(".prj"), self._crs):
+        if self._crs and ".prj" in self._format.sidecars and not prj_defines(draft.with_suffix(".prj"), self._crs):
             draft.with_suffix(".prj").write_text(self._crs.wkt1, "utf-8")
         if self._format == CSV:
             # Without a byte-order mark, Excel does not take the file for UTF-8.
@@ -189,6 +170,17 @@ class LayerFile:
         self._finish(draft, shapes)
         return draft
 
+    def _check_geometries(self, table: Table) -> None:
+        mixed = table.geometry_type == "Unknown"
+        if mixed and self._format == SHAPEFILE:
+            raise DrfError(f"A Shapefile ({self.path}) cannot hold points or lines beside polygons. Use a GeoPackage.")
+        if self._format == FLATGEOBUF:
+            heights = shapely.has_z(table.geometries[shapely.get_num_coordinates(table.geometries) > 0])
+            if heights.any() and (mixed or not heights.all()):
+                raise DrfError(
+                    f"FlatGeobuf ({self.path}) cannot hold these heights beside the polygons. Use a GeoPackage."
+                )
+
     def _draft(
         self, outputs: Publication, tables: Iterable[Table], crs_text: str | None, progress: Progress = SILENT
     ) -> tuple[list[Path], int]:
@@ -196,8 +188,7 @@ class LayerFile:
         tables = iter(tables)
         first = next(tables)
         geometry_type = first.geometry_type
-        if geometry_type == "Unknown" and self._format == SHAPEFILE:
-            raise DrfError(f"A Shapefile ({self.path}) cannot hold points or lines beside polygons. Use a GeoPackage.")
+        self._check_geometries(first)
         package = self._empty_package(outputs, geometry_type, crs_text)
         batches = self._batches(chain([first], tables), geometry_type.startswith("Multi"), progress)
         if self._format == GEOJSON:
@@ -213,15 +204,17 @@ class LayerFile:
 
     def _prepared(self, table: Table) -> Table:
         if self._format == KML:
-            table = replace(table, geometries=Shapes(table.geometries, self._rows_crs).to(self._crs))
-        return with_attributes(table, self._source, self._format.reserved)
+            table = replace(table, geometries=wrapped(Shapes(table.geometries, self._rows_crs).to(self._crs)))
+        table = with_attributes(table, self._source, self._format.reserved)
+        if self._names is None:
+            self._names = fit_names(list(table.columns), self._format, self._encoding)
+            if changes := [f"{old} to {new}" for old, new in self._names.items() if old != new]:
+                self._progress.warn(f"Fields are renamed to fit {self._format.title}: {', '.join(changes)}.")
+        columns = {new: table.columns[old] for old, new in self._names.items()}
+        return replace(table, columns=columns, fields={new: table.field_of(old) for old, new in self._names.items()})
 
     def write(self, tables: Iterable[Table], outputs: Publication) -> int:
         """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
-        if self._format == SHAPEFILE and self._source:
-            long = [name for name in self._source.columns if len(name.encode(self._encoding)) > _SHAPEFILE_NAME_BYTES]
-            if long:
-                self._progress.warn(f"A Shapefile shortens these field names to 10 characters: {', '.join(long)}.")
         with writing(self.path):
             files, count = self._draft(outputs, map(self._prepared, tables), self._crs_text, self._progress.part(1, 1))
         self._hand_over(files, outputs)

@@ -13,7 +13,10 @@ import numpy as np
 import scipy
 
 #: By the type of the values: BLAS's name for the routine, and that type in C.
-ROUTINES = {np.dtype(np.float32): ("sgemm", ctypes.c_float), np.dtype(np.float64): ("dgemm", ctypes.c_double)}
+ROUTINES: dict[np.dtype, tuple[str, Any]] = {
+    np.dtype(np.float32): ("sgemm", ctypes.c_float),
+    np.dtype(np.float64): ("dgemm", ctypes.c_double),
+}
 #: CBLAS's constants.
 _ROW_MAJOR = 101
 _AS_STORED = 111
@@ -69,6 +72,6 @@ def product(dtype: np.dtype, sizes: tuple[int, int, int], left: Storage, right: 
     # Fortran takes numbers by address, and stores by columns. So it gets the transposes, in reverse order.
     gemm = _fortran_routine(name)
     letters = [c_char(b"T" if each.by_columns else b"N") for each in (right, left)]
-    start = [byref(each) for each in (*letters, c_int(columns), c_int(rows), c_int(inner), one)]
+    start = [*map(byref, letters), *(byref(c_int(each)) for each in (columns, rows, inner)), byref(one)]
     a_step, b_step, c_step = (byref(c_int(each)) for each in (left.step, right.step, out_step))
     return lambda a, b, out: gemm(*start, b, b_step, a, a_step, byref(zero), out, c_step)

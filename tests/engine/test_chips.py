@@ -1,3 +1,4 @@
+import shutil
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +14,7 @@ from drf.exportchips import export_chips
 from drf.io.vectors import read_table
 from drf.labels import choose_labels
 from drf.scores import Overlap
+from scripts.plugin_zip import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +41,14 @@ def test_exported_chips_train_a_model_that_labels_others(recipe, chips, tmp_path
 
     assert score(0.5).iou > 0.65
     assert score(0.9).found < score(0.1).found
+
+
+def test_chips_of_any_name_are_labelled(chips, out, tmp_path):
+    names = ["náves (1)", "tile+2"]
+    for name in names:
+        shutil.copy(next(chips[1].glob("*.jpg")), out / f"{name}.jpg")
+    api.label_chips(out, tmp_path / "labels", model=ROOT / "drf/models/sites.drf")
+    assert {each.name for each in (tmp_path / "labels").iterdir()} == {f"predicted{name}.txt" for name in names}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import os
 import sqlite3
+import sys
 from contextlib import closing
 
 import pyogrio
@@ -55,7 +57,8 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_work(ortho):
 
 
 def test_an_output_may_not_overwrite_an_input(ortho, truth, out):
-    (out / "link.tif").symlink_to(ortho)
+    # Windows lets only administrators make a symbolic link.
+    (os.link if sys.platform == "win32" else os.symlink)(ortho, out / "link.tif")
     for job in (
         lambda: api.detect(ortho, truth, area=truth),
         lambda: api.detect(ortho, out / "a.gpkg", probability=out / "link.tif"),
@@ -118,6 +121,7 @@ def test_blas_threads_are_left_as_found(ortho, out):
     assert (during, threads()) == ({1}, before)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="a name on Windows cannot hold markup")
 def test_names_stay_text_in_reports(clean, out):
     layer = write_layer(out / "<img src=x onerror=a>.fgb", polygons_in(clean))
     api.assess(layer, clean, report=out / "report.html")

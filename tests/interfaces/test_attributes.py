@@ -1,6 +1,7 @@
 """Attributes and geometries that a job carries over arrive unchanged."""
 
 import csv
+import json
 
 import numpy as np
 import pyogrio.raw
@@ -81,6 +82,46 @@ def test_geojson_keeps_its_ids_and_properties(ids, jobs, out, tmp_path):
     jobs.regularize(geojson(tmp_path / "in.geojson", properties, ids), out / "a.json")
     assert [each["properties"] for each in features_in(out / "a.json")] == properties
     assert tuple(each.get("id") for each in features_in(out / "a.json")) == ids
+
+
+@pytest.mark.parametrize("members", [{}, {"name": "features"}, {"licence": "x" * 9000}])
+@pytest.mark.parametrize("ids", [(30, 10, 20), (30, None, 20), (7, 7, 2)])
+@pytest.mark.parametrize("stacked", [False, True])
+def test_geojson_attributes_stay_with_their_polygons(members, ids, stacked, jobs, out, tmp_path):
+    # With such members before the features, GDAL gives the rows in the order of their ids.
+    geometries = [shapely.box(15 + n / 1000, 50, 15.0002 + n / 1000, 50.0001) for n in (0, 0 if stacked else 1, 2)]
+    source = geojson(tmp_path / "in.geojson", MORE_PROPERTIES, ids, geometries)
+    source.write_text(json.dumps({"type": "FeatureCollection"} | members | {"features": features_in(source)}))
+    jobs.density(source, out / "a.geojson", zones=source)
+
+    def rows(path):
+        return {
+            (each.get("id"), each["properties"]["seen"], str(each["geometry"]["coordinates"][0][0][0]))
+            for each in features_in(path)
+        }
+
+    assert rows(out / "a.geojson") == rows(source)
+
+
+def test_fields_with_awkward_names_keep_their_values(ending, jobs, out, tmp_path):
+    if ending in (".dxf", ".parquet"):
+        pytest.skip("DXF has no fields, and pyogrio reads no Parquet")
+    names = ["2020", "OGC_FID", "addr:street", "R&D <a>", 'say "x"', "aНазвание", "population_men", "population_all"]
+    source = write_layer(tmp_path / "in.gpkg", BOXES, **{name: [n, n, n] for n, name in enumerate(names, 10)})
+    jobs.regularize(source, out / f"a{ending}")
+    found = [each.tolist() for each in columns_in(out / f"a{ending}").values()]
+    assert [n for n in range(10, 10 + len(names)) if [n, n, n] not in found] == []
+
+
+def test_geojson_with_heights_can_become_any_format(ending, jobs, out, tmp_path):
+    boxes = [shapely.force_3d(shapely.box(15 + n / 1000, 50, 15.0002 + n / 1000, 50.0001), 9) for n in range(3)]
+    assert jobs.regularize(geojson(tmp_path / "in.geojson", [{}] * 3, geometries=boxes), out / f"a{ending}") == 3
+
+
+def test_flatgeobuf_does_not_drop_the_height_of_a_point(jobs, out, tmp_path):
+    shapes = [shapely.box(15, 50, 15.0002, 50.0001), shapely.Point(15, 50, 9), None]
+    with pytest.raises(jobs.refusal, match="cannot hold these heights"):
+        jobs.regularize(geojson(tmp_path / "in.geojson", [{}] * 3, geometries=shapes), out / "a.fgb")
 
 
 def test_a_property_of_mixed_types_keeps_each(jobs, out, tmp_path):

@@ -10,7 +10,7 @@ from rasterio.transform import from_origin
 from rasterio.warp import transform
 
 from drf.io.vectors import read_shapes
-from tests.helpers import contents, iou, polygons_in, write_raster
+from tests.helpers import columns_in, contents, iou, polygons_in, write_layer, write_raster
 
 US_FOOT = 1200 / 3937
 #: A definition, the top left corner of a raster in it, and metres per unit.
@@ -57,7 +57,7 @@ def test_polygons_land_where_the_raster_is(system, jobs, town, out, tmp_path):
         try:
             jobs.detect(raster, path, reports.append)
         except jobs.refusal as refusal:
-            assert "cannot hold a CRS" in str(refusal)  # noqa: PT017
+            assert "cannot hold a CRS" in str(refusal)
             assert ending not in UNIVERSAL
             assert not (text.startswith("EPSG") and "+" not in text), ending
             assert (reports, contents(path.parent)) == ([], {})
@@ -90,6 +90,37 @@ def test_a_prj_that_another_dataset_shares_is_not_changed(jobs, corner, out):
     with pytest.raises(jobs.refusal, match=r"share one \.prj"):
         jobs.detect(corner, out / "a.csv", target_crs="EPSG:4326")
     assert (out / "a.prj").read_bytes() == prj
+
+
+def test_a_prj_is_shared_with_maps_but_not_with_plain_tables(jobs, corner, out):
+    jobs.detect(corner, out / "a.shp")
+    (out / "a.csv").write_text("owner,year")
+    assert jobs.detect(corner, out / "a.shp", target_crs="EPSG:4326")
+    (out / "a.sdat").touch()
+    with pytest.raises(jobs.refusal, match=r"share one \.prj"):
+        jobs.detect(corner, out / "a.shp")
+
+
+def test_a_dxf_is_read_with_its_prj(jobs, corner, out):
+    jobs.detect(corner, out / "a.dxf")
+    jobs.regularize(out / "a.dxf", out / "b.gpkg")
+    assert stored_crs(out / "b.gpkg").to_epsg() == 32633
+
+
+def test_kml_wraps_longitudes_beyond_180(jobs, out, tmp_path):
+    source = write_layer(tmp_path / "in.gpkg", [shapely.box(179.9999, -16.8, 180.0001, -16.7999)], "EPSG:4326")
+    jobs.regularize(source, out / "a.kml")
+    parts = shapely.get_parts(read_shapes(out / "a.kml").polygons)
+    assert shapely.area(parts).tolist() == pytest.approx([1e-8, 1e-8], rel=0.01)
+
+
+def test_density_cells_do_not_go_round_the_world(jobs, out, tmp_path):
+    boxes = [shapely.box(x, -16.8, x + 0.0001, -16.7999) for x in (179.999, -179.999)]
+    jobs.density(write_layer(tmp_path / "in.gpkg", boxes, "EPSG:4326"), out / "a.gpkg", None)
+    cells = columns_in(out / "a.gpkg")
+    assert cells["count"].sum() == 2
+    assert cells["zone_m2"] == pytest.approx(250**2, rel=0.001)
+    assert len(cells["count"]) <= 6
 
 
 @pytest.mark.parametrize(

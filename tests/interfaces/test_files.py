@@ -62,7 +62,7 @@ def test_a_file_holds_the_format_that_its_ending_says(ending, jobs, houses, out)
 
 @pytest.mark.parametrize("name", ["p.png", "p.img", "p.gpkg", "p.jpg"])
 def test_a_probability_raster_is_refused_an_ending_that_is_not_a_tiffs(name, jobs, corner, out):
-    with pytest.raises(jobs.refusal, match="tif|not supported"):
+    with pytest.raises(jobs.refusal, match=r"tif|not supported"):
         jobs.detect(corner, out / "a.gpkg", probability=out / name)
     assert not contents(out)
 

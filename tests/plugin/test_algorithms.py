@@ -13,7 +13,7 @@ from drf import api
 from drf.chips import read_labels
 from drf.models.file import load_model
 from tests import forms
-from tests.helpers import contents, columns_in, disk_full_after, iou, polygons_in, town_box, write_layer
+from tests.helpers import columns_in, contents, disk_full_after, iou, polygons_in, town_box, write_layer
 
 
 def test_detect_gives_what_the_command_line_gives(run, ortho, clean, tmp_path):
