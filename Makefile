@@ -36,13 +36,16 @@ test-qgis: $(ENV)/ready $(PROGRAMS)
 test-oldest: .env/oldest/ready
 	.env/oldest/bin/python -m pytest -m "not qgis"
 
+# Those of files, paths and threads.
+WINDOWS_TESTS := tests/interfaces $(patsubst %,tests/engine/test_%.py,blas chips cli detect killed nothing_lost reading)
+
 # Wine 8 needs the C runtime that comes with Python, and must not offer to install Mono or Gecko.
 test-windows: export WINEPREFIX := $(CURDIR)/.env/windows/wine
 test-windows: export WINEDLLOVERRIDES := mscoree,mshtml=;ucrtbase=n,b
 test-windows: export WINEDEBUG := -all
 test-windows: export PYTHONDONTWRITEBYTECODE :=
 test-windows: .env/windows/ready
-	wine .env/windows/python.exe -m pytest -m "not qgis" $(ONLY) < /dev/null 2>&1 | cat
+	wine .env/windows/python.exe -m pytest -m "not qgis" $(or $(ONLY),$(WINDOWS_TESTS)) < /dev/null 2>&1 | cat
 
 bench: $(ENV)/ready .env/bench/ready .env/without-blas/ready
 	$(RUN) python -m benchmarks $(ONLY)

@@ -32,9 +32,14 @@ def contents(folder):
 
 def signalled_at_work(command, folder, number, **options):
     """Send a job a signal once it has begun its draft of `folder`/p.tif, and return its exit status."""
-    earlier = set(folder.glob(".drf-*/p.tif"))
+
+    def drafts():
+        # A glob would list each draft folder, and Windows cannot remove one meanwhile.
+        return {each for each in folder.iterdir() if (each / "p.tif").is_file()}
+
+    earlier = drafts()
     with subprocess.Popen(command, **options) as process:
-        while process.poll() is None and not set(folder.glob(".drf-*/p.tif")) - earlier:
+        while process.poll() is None and not drafts() - earlier:
             time.sleep(0.05)
         process.send_signal(number)
         return process.wait(60)

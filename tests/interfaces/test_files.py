@@ -15,7 +15,9 @@ from drf.output.formats import ALL_FORMATS
 from tests.helpers import contents, polygons_in
 
 WINDOWS = sys.platform == "win32"
-NAMES = ["new!houses", "a;b", "50% #1 & 'more'", "Žďár 東京", "-x", "gpkg_1", "a.b c", "{a}[1]$(x)", "x" * 120]
+NAMES = ["new!houses", "a;b", "50% #1 & 'more'", "Žďár 東京", "-x", "gpkg_1", "a.b c", "{a}[1]$(x)"]
+# On Windows a whole path has at most 260 characters.
+NAMES += ["x" * (60 if WINDOWS else 120)]
 NAMES += [] if WINDOWS else ["a|b", "12:30", 'say "x"', "what?a=*", "back\\slash"]
 
 
