@@ -4,8 +4,8 @@ import numpy as np
 
 from ..runtime.blas import matmul
 
-_CHUNK = 16
-_STRIP = 8 * _CHUNK
+_CHUNK = 32
+_STRIP = 4 * _CHUNK
 
 
 class Axis:

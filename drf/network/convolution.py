@@ -86,6 +86,11 @@ def unfolding(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Ite
         yield batch
 
 
+def _down_columns(transform: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Transform the first axis, a column of the tiles at a time: OpenBLAS has a faster kernel for small products."""
+    matmul(transform, values.swapaxes(0, 1), out=out.swapaxes(0, 1))
+
+
 def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
     """Batches of `out`'s tiles, with the transform of their input, a spare buffer, and the buffer that it lies in."""
     before, widest = x.values.shape[3], max(x.values.shape[3], out.values.shape[3])
@@ -96,7 +101,7 @@ def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarr
     for batch in _batches(out, size):
         used = 36 * (batch.stop - batch.start) * before
         x.take(addresses[:, :, batch], ping[:used].reshape(6, 6, -1, before))
-        matmul(_OF_INPUT, ping[:used].reshape(6, -1), out=pong[:used].reshape(6, -1))
+        _down_columns(_OF_INPUT, ping[:used].reshape(6, 6, -1), pong[:used].reshape(6, 6, -1))
         matmul(_OF_INPUT, pong[:used].reshape(6, 6, -1), out=ping[:used].reshape(6, 6, -1))
         yield batch, ping[:used].reshape(36, -1, before), pong, ping
 
@@ -116,8 +121,9 @@ def winograd(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iter
         used = inputs.shape[1] * after
         product = matmul(inputs, spectrum, out=spare[: 36 * used].reshape(36, -1, after))
         product[7] += bias  # the one term that reaches every output of a tile with weight 1
-        narrowed = matmul(_OF_OUTPUT, product.reshape(6, -1), out=spent[: 24 * used].reshape(TILE, -1))
-        matmul(_OF_OUTPUT, narrowed.reshape(TILE, 6, -1), out=computed[:, :, batch].reshape(TILE, TILE, -1))
+        narrowed = spent[: 24 * used].reshape(TILE, 6, -1)
+        _down_columns(_OF_OUTPUT, product.reshape(6, 6, -1), narrowed)
+        matmul(_OF_OUTPUT, narrowed, out=computed[:, :, batch].reshape(TILE, TILE, -1))
         yield batch
 
 

@@ -64,7 +64,7 @@ def product(dtype: np.dtype, sizes: tuple[int, int, int], left: Storage, right: 
     rows, columns, inner = sizes
     one = real(1)
     zero = real(0)
-    # OpenBLAS has its AVX-512 kernel for thin matrices only behind the C routine. It is twice as fast on ours.
+    # The C routine takes its numbers by value, which makes a call through ctypes about a third cheaper.
     if gemm := _wheel_routine(name):
         turns = [_TRANSPOSED if each.by_columns else _AS_STORED for each in (left, right)]
         head = (_ROW_MAJOR, *turns, rows, columns, inner, one)
