@@ -1,19 +1,45 @@
-"""Random, augmented training crops on the working grid."""
+"""Crops of the packed scenes on a working grid, with the targets that a network learns from them."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from drf.arrays import enlarge
-from drf.imagery.ortho import GREY
+from drf.network.architecture import SITE
 from drf.network.targets import targets
 
-from .augmentations import lower_the_sun, raze, recolour, refocus, reroof, wither
-from .scenes import NO_DATA, SCENES, VALIDATION, Scene
+from . import augmentations
+from .scenes import DOUBTFUL, GREY, NO_DATA, SCENES, VALIDATION, Scene
 
-PIXEL_SIZE = 0.5
-CELL = 16
+#: Pixels, targets and weights.
+Example = tuple[np.ndarray, np.ndarray, np.ndarray]
+#: Gives the side of the working grid's pixels from that of the imagery's, in metres.
+GridRule = Callable[[float], float]
+
+#: Crops are centred on cells of this many label pixels.
+CELL = 32
 LARGE_ROOF_M2 = 1500
+COARSEST_GRID_M = 0.5
+#: A building under this area counts more, up to `MOST_WEIGHT` times. Without it, sheds are missed.
+SMALL_BUILDING_M2 = 70
+MOST_WEIGHT = 3.0
+#: Where a scene's labels merge attached buildings, "no outline" inside a building counts this much.
+MERGED_WEIGHT = 0.3
+#: The teacher's buildings, as hard labels, count this much against its probabilities.
+LEAST_TRUST = 0.3
+#: From this many stored pixels per pixel of the crop, bilinear sampling would alias.
+ALIASING_SCALE = 1.35
+
+
+@dataclass
+class Crop:
+    pixels: np.ndarray
+    numbers: np.ndarray
+    #: The teacher's probability of a building per site, in 255ths.
+    cover: np.ndarray | None
 
 
 class SceneCrops:
@@ -21,85 +47,124 @@ class SceneCrops:
 
     def __init__(self, scene: Scene, taught: bool) -> None:
         self.scene = scene
-        self.pixels = np.load(scene.cached("pixels"), mmap_mode="r")
-        self.numbers = np.load(scene.cached("numbers"))
-        self.size = float(np.load(scene.cached("size")))
-        self.teacher = np.load(scene.cached("teacher"), mmap_mode="r") if taught and scene.trust < 1 else None
+        self.pixels = scene.picture("pixels")
+        taught = taught and scene.trust < 1
+        self.numbers = scene.numbers("corrected" if taught else "labels")
+        self.cover = scene.picture("cover") if taught else None
         first, last = (round(share * self.numbers.shape[1]) for share in VALIDATION)
         self.numbers[:, first:last] = NO_DATA
+        self.cell_m = CELL * scene.extent_m[0] / self.numbers.shape[1]
+        sites = self.numbers[::SITE, ::SITE]
+        self.areas_m2 = np.bincount(sites[sites > 0], minlength=NO_DATA + 1) * (SITE * self.cell_m / CELL) ** 2
+        self.weights = np.sqrt(SMALL_BUILDING_M2 / self.areas_m2.clip(1)).clip(1, MOST_WEIGHT).astype(np.float32)
+        self.weights[[0, DOUBTFUL, NO_DATA]] = 1
+        odds = self._odds()
+        self.columns = odds.shape[1]
+        self.cumulative = np.cumsum(odds)
+
+    def _odds(self) -> np.ndarray:
+        """Return how likely each cell is to be the centre of a crop."""
         cells = self.numbers[CELL // 2 :: CELL, CELL // 2 :: CELL]
         valid = cells != NO_DATA
-        built = valid & (cells > 0)
-        large = built & (np.bincount(cells.ravel())[cells] * (CELL * self.size) ** 2 > LARGE_ROOF_M2)
+        built = (cells > 0) & (cells < DOUBTFUL)
+        large = built & (self.areas_m2[cells] > LARGE_ROOF_M2)
         near = ndimage.maximum_filter(built, 7)
         odds = valid * ndimage.uniform_filter(valid.astype(float), 9).clip(0) ** 2 * (1 + 2 * near + 6 * large)
-        if scene.trust == 1:  # no buildings here, so dwell on what might pass for one: ships, piers, rocks
-            green = self.pixels[CELL // 2 :: CELL, CELL // 2 :: CELL, 1].astype(float)
-            odds *= 3 + ndimage.uniform_filter(np.abs(ndimage.laplace(green)) * ndimage.binary_erosion(valid), 3).clip(
-                0
-            )
-        self.columns, self.cumulative = cells.shape[1], np.cumsum(odds)
+        if self.scene.trust == 1:  # no buildings here, so dwell on what might pass for one: ships, piers, rocks
+            green = cv2.resize(self.pixels[..., 1], cells.shape[::-1], interpolation=cv2.INTER_NEAREST)
+            contrast = np.abs(ndimage.laplace(green.astype(float))) * ndimage.binary_erosion(valid)
+            odds *= 3 + ndimage.uniform_filter(contrast, 3).clip(0)
+        return odds
 
-    def cut(
-        self, rng: np.random.Generator, side: int, pixel_size: float = PIXEL_SIZE
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def _warp(self, values: np.ndarray, centre: np.ndarray, axes: np.ndarray, side: int, kernel: int) -> np.ndarray:
+        """Resample an array of the whole scene onto a square, whose `centre` and sides, `axes`, are in metres."""
+        per_metre = np.divide(values.shape[1::-1], self.scene.extent_m)
+        linear = per_metre[:, None] * axes / side
+        corner = per_metre * centre - 0.5 - linear @ np.full(2, (side - 1) / 2)
+        outside = NO_DATA if values is self.numbers else 0
+        matrix = np.column_stack([linear, corner])
+        return cv2.warpAffine(values, matrix, (side, side), flags=kernel | cv2.WARP_INVERSE_MAP, borderValue=outside)
+
+    def cut(self, rng: np.random.Generator, side: int, grid_m: float) -> Crop:
+        """Return a crop at a random place, turned, mirrored and somewhat scaled."""
         cell = int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
-        centre = (np.array(divmod(cell, self.columns)[::-1]) + rng.random(2)) * CELL
-        zoom = np.exp(rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.7, 0.4))
-        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2
+        centre = (np.array(divmod(cell, self.columns)[::-1]) + rng.random(2)) * self.cell_m
+        pixel_m = grid_m * np.exp(rng.normal(0, 0.15) if rng.random() < 0.88 else rng.uniform(-0.7, 0.6))
+        angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.75 else rng.integers(4) * np.pi / 2
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        linear = turn * [rng.choice([-1, 1]), np.exp(rng.normal(0, 0.05))] * zoom * pixel_size / self.size
-        corner = centre - linear @ [side / 2, side / 2]
+        axes = turn * [rng.choice([-1, 1]), np.exp(rng.normal(0, 0.06))] * pixel_m * side
+        if pixel_m * self.pixels.shape[1] / self.scene.extent_m[0] > ALIASING_SCALE:
+            doubled = self._warp(self.pixels, centre, axes, 2 * side, cv2.INTER_LINEAR)
+            pixels = cv2.resize(doubled, (side, side), interpolation=cv2.INTER_AREA)
+        else:
+            pixels = self._warp(self.pixels, centre, axes, side, cv2.INTER_LINEAR)
+        crop = Crop(pixels, self._warp(self.numbers, centre, axes, side, cv2.INTER_NEAREST), None)
+        if self.cover is not None:
+            crop.cover = self._warp(self.cover, centre, axes, side // SITE, cv2.INTER_LINEAR)
+        return crop
 
-        def warp(array: np.ndarray, matrix: np.ndarray, shape: int, flags: int, border: int = 0) -> np.ndarray:
-            return cv2.warpAffine(array, matrix, (shape, shape), flags=flags | cv2.WARP_INVERSE_MAP, borderValue=border)
+    def example(self, crop: Crop) -> Example:
+        """Return a crop's pixels with its targets and weights."""
+        cv2.copyTo(np.full_like(crop.pixels, GREY), (crop.numbers == NO_DATA).view(np.uint8), crop.pixels)
+        known = crop.numbers < DOUBTFUL
+        wanted, weights = targets(crop.numbers * known, known)
+        if not self.scene.party_walls:
+            inside = wanted[..., 0] == 1
+            for outline in (1, 2):
+                weights[..., outline][inside & (wanted[..., outline] == 0)] *= MERGED_WEIGHT
+        # The ring of sites around a small building counts as much as it does, or it would be drawn too large.
+        weights[..., 0] *= cv2.dilate(self.weights[crop.numbers[::SITE, ::SITE]], None)
+        if crop.cover is not None:
+            doubt = 1 - max(self.scene.trust, LEAST_TRUST)
+            wanted[..., 0] += doubt * (crop.cover / np.float32(255) - wanted[..., 0])
+        return crop.pixels, wanted, weights
 
-        to_scene = np.column_stack([linear, corner])
-        pixels = warp(self.pixels, to_scene, side, cv2.INTER_LINEAR)
-        numbers = warp(self.numbers, to_scene, side, cv2.INTER_NEAREST, NO_DATA)
-        if self.teacher is None:
-            return pixels, numbers, None
-        # The teacher's cells are sites of 1 m; it gives cover and the chance of an outline in any direction.
-        to_teacher = np.column_stack([2 * linear, corner + linear @ [0.5, 0.5] + 0.5]) * self.size - [0, 0, 0.5]
-        steps = [np.zeros(2), to_teacher[:, 0] / 2, to_teacher[:, 1] / 2]
-        views = [
-            warp(self.teacher, to_teacher + np.outer(step, [0, 0, 1]), side // 2, cv2.INTER_LINEAR) for step in steps
-        ]
-        return pixels, numbers, np.stack([views[0][..., 0], views[1][..., 1], views[2][..., 1]], -1) / np.float32(255)
+
+def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
+    if rng.random() < 0.15:  # some pictures stay as they are, since most real ones are ordinary
+        return
+    if trust >= 0.8 and rng.random() < 0.15:
+        augmentations.repaint_roofs(crop.pixels, crop.numbers, rng)
+    if crop.cover is not None and trust >= 0.5 and rng.random() < 0.15:
+        augmentations.remove_buildings(crop.pixels, crop.numbers, crop.cover, rng)
+    if rng.random() < 0.1:
+        augmentations.cast_shadows(crop.pixels, crop.numbers, rng)
+    for change, share in (
+        (augmentations.false_colour, 0.07),
+        (augmentations.wither, 0.17),
+        (augmentations.recolour, 0.9),
+        (augmentations.refocus, 0.55),
+        (augmentations.add_grain, 0.35),
+        (augmentations.compress, 0.35),
+    ):
+        if rng.random() < share:
+            crop.pixels = change(crop.pixels, rng)
 
 
 class Crops:
-    """Batches of network input, targets and weights from all scenes. `taught` mixes in the teacher's labels."""
+    """Examples from all scenes. `taught` takes the labels that the teacher has corrected, and its probabilities."""
 
-    def __init__(self, taught: bool, seed: int, mild: bool = False) -> None:
-        self.scenes = [SceneCrops(scene, taught) for scene in SCENES if taught or scene.trust]
-        self.shares = np.array([each.scene.share for each in self.scenes])
-        #: The shares of the usual augmentation: of colour and sharpness, and of roofs, grass and shadows.
-        self.camera, self.scenery = (0.5 if mild else 1.0), (0.4 if mild else 1.0)
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, grid: GridRule, taught: bool) -> None:
+        self.grid = grid
+        scenes = [scene for scene in SCENES if taught or scene.trust]
+        with ThreadPoolExecutor() as pool:
+            self.scenes = list(pool.map(lambda scene: SceneCrops(scene, taught), scenes))
+        # Until they are corrected, loose labels would teach their offsets and their gaps.
+        shares = np.array([scene.share * (1 if taught else min(scene.trust, 0.85) ** 3) for scene in scenes])
+        self.shares = shares / shares.sum()
 
-    def batch(self, count: int, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rng = self.rng
-        chosen = [self.scenes[i] for i in rng.choice(len(self.scenes), count, p=self.shares / self.shares.sum())]
-        pixels, numbers, taught = zip(*(each.cut(rng, side) for each in chosen), strict=True)
-        known = np.stack(numbers) != NO_DATA
-        for each, image, labels, soft in zip(chosen, pixels, numbers, taught, strict=True):
-            if soft is not None and each.scene.trust >= 0.7 and rng.random() < 0.12 * self.scenery:
-                reroof(image, labels, rng)
-            if soft is not None and each.scene.trust >= 0.5 and rng.random() < 0.25:
-                raze(image, labels, soft, rng)
-            if soft is not None and rng.random() < 0.22 * self.scenery:
-                wither(image, rng)
-            if soft is not None and rng.random() < 0.15 * self.scenery:
-                lower_the_sun(image, enlarge(soft[..., 0] > 0.5, 2), rng)
-        for change in (recolour, refocus):
-            pixels = tuple(change(each, rng) if rng.random() < self.camera else each for each in pixels)
-        images = np.stack(pixels)
-        images[~known] = GREY
-        wanted, weights = targets(np.stack(numbers) * known, known)
-        for each, soft, target, weight in zip(chosen, taught, wanted, weights, strict=True):
-            if not each.scene.party_walls:
-                weight[..., 1:] *= 1 - 0.7 * ((target[..., :1] == 1) & (target[..., 1:] == 0))
-            if soft is not None:
-                target += (1 - each.scene.trust) * (soft - target)
-        return images, wanted, weights
+    def example(self, rng: np.random.Generator, side: int) -> Example:
+        source = self.scenes[rng.choice(len(self.scenes), p=self.shares)]
+        grid_m = self.grid(source.scene.native_m)
+        if rng.random() < 0.25:  # users may choose any grid in the range
+            grid_m = rng.uniform(self.grid(0), COARSEST_GRID_M)
+        crop = source.cut(rng, side, grid_m)
+        augment(crop, source.scene.trust, rng)
+        return source.example(crop)
+
+    def batches(self, seed: int, count: int, side: int) -> Iterator[list[np.ndarray]]:
+        """Yield stacked examples without end."""
+        rng = np.random.default_rng(seed)
+        while True:
+            examples = [self.example(rng, side) for _ in range(count)]
+            yield [np.stack(part) for part in zip(*examples, strict=True)]

@@ -1,117 +1,118 @@
-"""Train the footprints network, or the U-Net peer, for so many minutes of one core."""
+"""Train a group of networks for so many minutes. A run that was stopped goes on from its last checkpoint."""
 
 import argparse
+import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import cv2
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, IterableDataset
 
-from benchmarks.unet import UNet
-from drf.network.architecture import LAYERS
+from drf.network.architecture import OUTPUTS
 from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
+from .groups import GROUPS, Group, build
+from .optimisers import optimisers_for, step
 from .scenes import WORK
-from .torch_network import PRECISION, SCOUT, Network
+from .torch_network import DEVICE, per_patch
+
+MINUTES_PER_CHECKPOINT = 0.5 if DEVICE == "cuda" else 5
+#: Without a GPU, batches are this many times smaller.
+CPU_BATCH_DIVISOR = 8
+#: Where a batch's windows meet, in tokens; 0 for nowhere. They are few, since each size has its own GPU kernels.
+SEAMS = (0, 0, 12, 20)
 
 
-class Muon(torch.optim.Optimizer):
-    """Momentum with orthogonalised steps (Jordan et al. 2024), for convolution kernels."""
+class Batches(IterableDataset):
+    def __init__(self, crops: Crops, group: Group) -> None:
+        self.crops = crops
+        self.count = group.batch if DEVICE == "cuda" else group.batch // CPU_BATCH_DIVISOR
+        self.side = group.side
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
-
-    @torch.no_grad()
-    def step(self) -> None:
-        group = self.param_groups[0]
-        for kernel in group["params"]:
-            momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 0.05)
-            step = kernel.grad.lerp(momentum, 0.95).permute(0, 2, 3, 1)
-            matrix = step.flatten(1)
-            tall = matrix.shape[0] > matrix.shape[1]
-            x = ((matrix.T if tall else matrix) / (matrix.norm() + 1e-9)).to(PRECISION)
-            for _ in range(5):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            kernel.mul_(1 - group["lr"] * group["weight_decay"])
-            kernel.sub_((x.T if tall else x).reshape(step.shape).permute(0, 3, 1, 2), alpha=group["lr"])
+    def __iter__(self) -> Iterator[list[Tensor]]:
+        # The loader gives each of its processes another seed.
+        for pixels, wanted, weights in self.crops.batches(torch.initial_seed(), self.count, self.side):
+            yield [torch.from_numpy(pixels), torch.from_numpy(wanted).half(), torch.from_numpy(weights).half()]
 
 
-def as_input(images: np.ndarray) -> Tensor:
-    return ((torch.from_numpy(images).bfloat16() - 128) / 64).permute(0, 3, 1, 2)
+def _transposed(pixels: Tensor, wanted: Tensor, weights: Tensor) -> list[Tensor]:
+    """Mirror a batch in its diagonal, which swaps east and south."""
+    swapped = [torch.stack([each[..., output] for output in (0, 2, 1)], -1) for each in (wanted, weights)]
+    return [each.transpose(1, 2).contiguous() for each in (pixels, *swapped)]
+
+
+def _batches(group: Group, taught: bool, repeat: bool) -> Iterator[list[Tensor]]:
+    dataset = Batches(Crops(group.grid, taught), group)
+    workers = len(os.sched_getaffinity(0)) - 2 if DEVICE == "cuda" else 0
+    earlier = []
+    for batch in DataLoader(dataset, batch_size=None, num_workers=workers, pin_memory=DEVICE == "cuda"):
+        moved = [each.to(DEVICE, non_blocking=True) for each in batch]
+        yield moved
+        if repeat:
+            earlier.append(moved)
+            if len(earlier) > 50:
+                yield _transposed(*earlier.pop(0))
 
 
 def loss(logits: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
-    """Cross-entropy plus Dice, on the association and on the outlines."""
+    """Return cross-entropy plus Dice, on the association and on the outlines. The scout has a loss of its own."""
+    wanted = wanted.permute(0, 3, 1, 2).float()
+    weights = weights.permute(0, 3, 1, 2).float()
+    if logits.shape[1] != OUTPUTS:
+        return nn.functional.binary_cross_entropy_with_logits(logits, per_patch(wanted), per_patch(weights))
     entropy = nn.functional.binary_cross_entropy_with_logits(logits, wanted, weights)
-    chance = logits.sigmoid() * weights
-    overlap, total = (chance * wanted).sum((0, 1, 2)), (chance + wanted * weights).sum((0, 1, 2))
-    return ENTROPY_WEIGHT * entropy + (1 - (2 * overlap + DICE_SMOOTHING) / (total + DICE_SMOOTHING)) @ torch.tensor(
-        DICE_WEIGHTS
-    )
-
-
-def build(kind: str, weights: str | None = None) -> nn.Module:
-    model = (UNet() if kind == "unet" else Network(SCOUT if kind == "scout" else LAYERS)).to(
-        memory_format=torch.channels_last
-    )
-    if weights:
-        model.load_state_dict(torch.load(WORK / f"{weights}.pt"))
-    return model
-
-
-def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
-    if isinstance(model, UNet):
-        return [torch.optim.AdamW(model.parameters(), 7e-4, weight_decay=0.05, fused=True)]
-    kernels = [conv.weight for conv in model.convolutions[:-1]]
-    rest = [each for each in model.parameters() if not any(each is kernel for kernel in kernels)]
-    return [Muon(kernels, 0.01, 0.03), torch.optim.AdamW(rest, 2e-3, weight_decay=0.01, fused=True)]
-
-
-def step(optimisers: list[torch.optim.Optimizer], rate: float, number: int, done: float) -> None:
-    """Step number `number`, with a learning rate that warms up, holds, and falls as `done` nears 1."""
-    for optimiser in optimisers:
-        optimiser.param_groups[0]["lr"] = (
-            optimiser.defaults["lr"] * rate * min(number / 100, 1, max(0.01, (1 - done) / 0.7))
-        )
-        optimiser.step()
-        optimiser.zero_grad()
+    found = logits.sigmoid() * weights
+    overlap = (found * wanted).sum((0, 2, 3))
+    total = (found + wanted * weights).sum((0, 2, 3))
+    dice = 1 - (2 * overlap + DICE_SMOOTHING) / (total + DICE_SMOOTHING)
+    return ENTROPY_WEIGHT * entropy + sum(weight * each for weight, each in zip(DICE_WEIGHTS, dice, strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["network", "unet"])
-    parser.add_argument("name", help="of the checkpoint to write")
+    parser.add_argument("kind", choices=GROUPS)
+    parser.add_argument("name", help="of the checkpoint, and of the weights that are written beside it")
     parser.add_argument("--minutes", type=float, required=True)
-    parser.add_argument("--start", help="the checkpoint to go on from")
-    parser.add_argument("--taught", action="store_true", help="mix in the teacher's labels")
-    parser.add_argument("--mild", action="store_true", help="augment about half as often, to finish on real pictures")
-    parser.add_argument("--rate", type=float, default=1.0, help="factor on the learning rates")
-    parser.add_argument("--side", type=int, default=192, help="of the crops, in pixels")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start", help="the name of the weights to go on from")
+    parser.add_argument("--taught", action="store_true", help="use the teacher's labels")
+    parser.add_argument("--repeat", action="store_true", help="use each batch twice, where the GPU waits for crops")
     args = parser.parse_args()
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    torch.manual_seed(args.seed)
-    model, crops = build(args.kind, args.start), Crops(args.taught, args.seed, args.mild)
-    optimisers = optimisers_for(model)
-    begun, done, losses, saved, steps = time.process_time(), 0.0, [], 0.0, 0
-    while done < 1:
-        done, steps = (time.process_time() - begun) / (60 * args.minutes), steps + 1
-        images, wanted, weights = crops.batch(6 if args.kind == "unet" else 12, args.side)
-        with torch.autocast("cpu"):
-            logits = model(as_input(images))
-        value = loss(logits.permute(0, 2, 3, 1).float(), torch.from_numpy(wanted), torch.from_numpy(weights))
-        value.backward()
-        losses.append(value.item())
-        step(optimisers, args.rate, steps, done)
-        if done >= 1 or (done - saved) * args.minutes > 1:
-            torch.save(model.state_dict(), WORK / f"{args.name}.pt")
-            print(f"{done:.0%} step {steps} loss {np.mean(losses):.4f}", flush=True)
-            losses, saved = [], done
+    cv2.setNumThreads(0)
+    torch.backends.cudnn.benchmark = True
+    torch.manual_seed(0)
+    group = build(args.kind, args.start)
+    optimisers = optimisers_for(group)
+    checkpoint = WORK / f"{args.name}.pt"
+    minutes = 0.0
+    steps = 0
+    if checkpoint.exists():
+        minutes, steps, states = torch.load(checkpoint, map_location=DEVICE)
+        for part, state in zip((group, *optimisers), states, strict=True):
+            part.load_state_dict(state)
+    torch.manual_seed(steps + args.taught)
+    batches = _batches(group, args.taught, args.repeat)
+    next(batches)  # so that loading the scenes is not counted as training
+    while minutes < args.minutes:
+        until = min(args.minutes, minutes + MINUTES_PER_CHECKPOINT)
+        begun = time.monotonic() / 60 - minutes
+        losses = []
+        while minutes < until:
+            pixels, wanted, weights = next(batches)
+            outputs = group(pixels, SEAMS[steps % len(SEAMS)])
+            values = torch.stack([loss(logits, wanted, weights) for logits in outputs.values()])
+            values.sum().backward()
+            losses.append(values.detach())
+            steps += 1
+            minutes = time.monotonic() / 60 - begun
+            step(optimisers, steps, minutes / args.minutes)
+        states = [part.state_dict() for part in (group, *optimisers)]
+        torch.save((minutes, steps, states), checkpoint.with_suffix(".part"))
+        checkpoint.with_suffix(".part").replace(checkpoint)
+        group.save(args.name)
+        print(f"{minutes:.1f} min, step {steps}, losses {torch.stack(losses).mean(0).cpu().numpy()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,89 +1,104 @@
-"""The training scenes: how much each counts, and their pixels and labels cached as arrays."""
+"""The training scenes: how much each counts, and how their packed arrays are stored."""
 
-import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyogrio.raw
-import rasterio
-import shapely
-from rasterio.enums import Resampling
-from rasterio.features import rasterize
+from PIL import Image
 
 DATA = Path(os.environ.get("DRF_DATA", Path(__file__).parents[2] / "shared" / "data"))
 WORK = Path(__file__).parents[1] / "build" / "training"
 #: The columns of every scene, as shares of its width, that are kept for validation.
 VALIDATION = (0.46, 0.54)
+#: Two building numbers that are no building: ground whose label is in doubt, and ground without a picture.
+DOUBTFUL = 65534
 NO_DATA = 65535
+GREY = 128
+
+Image.MAX_IMAGE_PIXELS = None
 
 
 @dataclass(frozen=True)
 class Scene:
     folder: str
-    share: float  # of the training crops
-    trust: float  # in its labels, against the teacher's
-    party_walls: bool  # whether touching buildings are separate polygons
-    finest: float = 0.3  # in metres: finer imagery is averaged down to this in the cache
+    #: Of the training crops.
+    share: float
+    #: In its labels, against the teacher's: 0 for a scene without labels, and 1 for one without buildings.
+    trust: float
+    #: How far a label may lie from its roof.
+    offset_m: float = 0.0
+    #: Whether touching buildings are separate polygons.
+    party_walls: bool = False
 
     @property
     def name(self) -> str:
         return Path(self.folder).name
 
-    def cached(self, part: str) -> Path:
-        return WORK / f"{self.name}-{self.finest}-{part}.npy"
+    @cached_property
+    def extent_m(self) -> np.ndarray:
+        """Its width and height on the ground."""
+        return np.load(self.path("pixels", "npy"))[:2]
+
+    @cached_property
+    def native_m(self) -> float:
+        """The side of a pixel of its original picture."""
+        return float(np.load(self.path("pixels", "npy"))[2])
+
+    def path(self, part: str, suffix: str) -> Path:
+        (WORK / part).mkdir(parents=True, exist_ok=True)
+        return WORK / part / f"{self.name}.{suffix}"
+
+    def picture(self, part: str) -> np.ndarray:
+        """Return its `pixels`, or the teacher's `cover`."""
+        return np.array(Image.open(self.path(part, "avif")))
+
+    def save_picture(self, part: str, values: np.ndarray, quality: int) -> None:
+        Image.fromarray(values).save(self.path(part, "avif"), quality=quality, speed=8)
+
+    def numbers(self, part: str) -> np.ndarray:
+        """Return a building's number per pixel: of its own `labels`, or of the `corrected` ones."""
+        runs = np.load(self.path(part, "npz"))
+        return np.repeat(runs["values"], runs["lengths"]).reshape(runs["shape"])
+
+    def save_numbers(self, part: str, numbers: np.ndarray) -> None:
+        """Save them as runs, which take half the room of a PNG."""
+        flat = numbers.ravel()
+        ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), len(flat) - 1)
+        lengths = np.diff(ends, prepend=-1).astype(np.int32)
+        np.savez_compressed(self.path(part, "npz"), values=flat[ends], lengths=lengths, shape=numbers.shape)
 
 
+# The shares favour sharp imagery whose labels follow the roofs. They and the trusts were set by eye, not tuned.
 SCENES = (
-    Scene("train/inria", 0.24, 0.7, False),
-    Scene("train/boston", 0.17, 0.6, False),
-    Scene("train/pardubice", 0.15, 0.5, True),
-    Scene("train/hot", 0.05, 0.8, True),
-    Scene("train/banepa", 0.03, 0.8, True),
-    Scene("train/accra", 0.05, 0.7, False),
-    Scene("train/rio", 0.02, 0.4, False),
-    Scene("train/spacenet2", 0.035, 0.7, False),
-    Scene("train/chateaugiron", 0.045, 0.4, False),
-    Scene("train/dubai", 0.015, 0.3, False),
-    Scene("train/tartu", 0.025, 0.2, False),
-    Scene("train/forest-us", 0.01, 1.0, False),
-    Scene("train/forest-luxembourg", 0.02, 1.0, False),
-    Scene("train/harbour", 0.015, 1.0, False),
-    Scene("unlabelled/california", 0.12, 0.0, False),
+    Scene("train/inria", 0.24, 0.8, offset_m=1.5),
+    Scene("train/pardubice", 0.12, 0.5, offset_m=2.5, party_walls=True),
+    Scene("train/boston", 0.08, 0.6, offset_m=2.0),
+    Scene("train/molndal", 0.055, 0.55, offset_m=2.5, party_walls=True),
+    Scene("train/hot", 0.05, 0.85, offset_m=0.7, party_walls=True),
+    Scene("train/accra", 0.045, 0.8, offset_m=0.7),
+    Scene("train/spacenet2", 0.04, 0.85, offset_m=0.7),
+    Scene("train/cologne", 0.04, 0.8, offset_m=1.0),
+    Scene("train/banepa", 0.025, 0.85, party_walls=True),
+    Scene("train/chateaugiron", 0.03, 0.4, offset_m=2.5),
+    Scene("train/tartu", 0.035, 0.35, offset_m=3.5),
+    Scene("train/rio", 0.01, 0.35, offset_m=2.0),
+    Scene("train/usgs-negatives", 0.055, 1.0),
+    Scene("train/forest-luxembourg", 0.012, 1.0),
+    Scene("train/harbour", 0.012, 1.0),
+    Scene("train/forest-us", 0.005, 1.0),
+    Scene("unlabelled/california", 0.055, 0.0),
+    Scene("unlabelled/usgs", 0.08, 0.0),
+    Scene("unlabelled/geneva", 0.02, 0.0),
 )
 
 
-def cache(scene: Scene) -> None:
-    """Save the pixels, the building numbers and the pixel size of the cache and of the scene.
-
-    Fine imagery stays finer than the working grid, so that rotated crops are as sharp as real input.
-    """
-    with rasterio.open(DATA / scene.folder / "ortho.tif") as raster:
-        mercator = raster.crs.to_epsg() == 3857
-        native = raster.res[0] / (math.cosh(raster.bounds.top / 6378137) if mercator else 1)
-        size = min(max(native, scene.finest), 0.5)
-        shape = (round(raster.height * native / size), round(raster.width * native / size))
-        kernel = Resampling.average if size > native else Resampling.bilinear
-        pixels = raster.read((1, 2, 3), out_shape=(3, *shape), resampling=kernel)
-        valid = raster.read_masks(1, out_shape=shape) > 0
-        transform = raster.transform * raster.transform.scale(raster.width / shape[1], raster.height / shape[0])
-    numbers = np.zeros(shape, np.uint16)
-    if scene.trust:
-        polygons = shapely.from_wkb(pyogrio.raw.read(DATA / scene.folder / "buildings.gpkg")[2])
-        if not scene.party_walls:  # some scenes are labelled in parts of buildings, whose borders are no outlines
-            polygons = shapely.get_parts(shapely.union_all(shapely.make_valid(polygons)))
-        if len(polygons):
-            shapes = zip(polygons, range(1, len(polygons) + 1), strict=True)
-            rasterize(shapes, out=numbers, transform=transform)
-    numbers[~valid] = NO_DATA
-    WORK.mkdir(parents=True, exist_ok=True)
-    np.save(scene.cached("pixels"), np.ascontiguousarray(pixels.transpose(1, 2, 0)))
-    np.save(scene.cached("numbers"), numbers)
-    np.save(scene.cached("native"), native)
-    np.save(scene.cached("size"), size)
+def default_grid(native_m: float) -> float:
+    """Return the working grid of the small network for imagery with pixels of `native_m`."""
+    return float(np.clip(native_m, 0.3, 0.5))
 
 
-if __name__ == "__main__":
-    for each in SCENES:
-        cache(each)
+def encoder_grid(native_m: float) -> float:
+    """Return the working grid of the encoder's head: finer than the imagery, since a token covers 16 pixels."""
+    return float(np.clip(0.75 * native_m, 0.2, 0.5))

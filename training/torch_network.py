@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from drf.network.architecture import LAYERS, PATCH, SITE, Layer, kernel_shapes
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 #: Half precision is twice as fast on a processor that has it, and many times slower on any other.
-PRECISION = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+PRECISION = torch.bfloat16 if DEVICE == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 
 SCOUT = (
     Layer(24, size=1, fold=8),
@@ -21,6 +22,15 @@ SCOUT = (
     Layer(32),
     Layer(1, size=1),
 )
+
+
+def autocast() -> torch.autocast:
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=torch.bfloat16 == PRECISION)
+
+
+def as_input(pixels: Tensor) -> Tensor:
+    """Scale bytes shaped (count, rows, columns, bands) as the network takes them."""
+    return ((pixels.to(PRECISION) - 128) / 64).permute(0, 3, 1, 2)
 
 
 def fold(x: Tensor, by: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .architecture import SITE
+from .architecture import OUTPUTS, SITE
 
 #: How much more an edge between two buildings counts than an ordinary outline.
 PARTY_WALL_WEIGHT = 3.0
@@ -14,13 +14,32 @@ def site_means(values: np.ndarray) -> np.ndarray:
     return (rows[..., ::2] + rows[..., 1::2]) / SITE**2
 
 
-def _eastern_edges(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where an outline runs through a site or its eastern neighbour, and where two buildings meet there."""
-    padded = np.concatenate([numbers, numbers[..., -1:], numbers[..., -1:]], axis=-1)
-    across = [padded[..., row::2, column::2][..., : numbers.shape[-1] // 2] for row in (0, 1) for column in range(4)]
-    outline = np.logical_or.reduce([across[i] != across[i + 1] for i in (0, 1, 2, 4, 5, 6)])
-    highest = np.maximum.reduce(across)
-    return outline, np.logical_or.reduce([(each > 0) & (each != highest) for each in across])
+def _per_site(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+    rows = combine(values[..., ::2, :], values[..., 1::2, :])
+    return combine(rows[..., ::2], rows[..., 1::2])
+
+
+def _transposed(values: np.ndarray) -> np.ndarray:
+    return values.swapaxes(-1, -2)
+
+
+def _with_eastern_neighbour(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+    combined = values.copy(order="K")
+    combine(values[..., :-1], values[..., 1:], out=combined[..., :-1])
+    return combined
+
+
+def _eastern_outlines(numbers: np.ndarray) -> np.ndarray:
+    """Return where an outline runs through a site, through its eastern neighbour, or between the two."""
+    changes = np.zeros_like(numbers, bool)
+    np.not_equal(numbers[..., :-1], numbers[..., 1:], out=changes[..., :-1])
+    rows = changes[..., ::2, :] | changes[..., 1::2, :]
+    return _with_eastern_neighbour(np.logical_or, rows[..., ::2]) | rows[..., 1::2]
+
+
+def _eastern_party_walls(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    """Return where a site and its eastern neighbour hold two buildings, from each site's range of numbers."""
+    return _with_eastern_neighbour(np.minimum, lowest) < _with_eastern_neighbour(np.maximum, highest)
 
 
 def targets(numbers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,8 +48,17 @@ def targets(numbers: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndar
     `numbers` is 0 off buildings and distinct for each; `known` says where it can be believed.
     The association learns the share of the site that is covered, which places outlines between sites.
     """
-    east, east_wall = _eastern_edges(numbers)
-    south, south_wall = (each.swapaxes(-1, -2) for each in _eastern_edges(numbers.swapaxes(-1, -2)))
-    cover = site_means(numbers > 0)
-    weights = np.stack([np.ones_like(cover), 1 + PARTY_WALL_WEIGHT * east_wall, 1 + PARTY_WALL_WEIGHT * south_wall], -1)
-    return np.stack([cover, east, south], -1), (weights * (site_means(known) == 1)[..., None]).astype(np.float32)
+    lowest = _per_site(np.minimum, np.where(numbers > 0, numbers, numbers.max()))
+    highest = _per_site(np.maximum, numbers)
+    wanted = np.empty((*highest.shape, OUTPUTS), np.float32)
+    wanted[..., 0] = site_means(numbers > 0)
+    wanted[..., 1] = _eastern_outlines(numbers)
+    wanted[..., 2] = _transposed(_eastern_outlines(_transposed(numbers)))
+    east_walls = _eastern_party_walls(lowest, highest)
+    south_walls = _transposed(_eastern_party_walls(_transposed(lowest), _transposed(highest)))
+    weights = np.empty_like(wanted)
+    is_known = _per_site(np.logical_and, known)
+    weights[..., 0] = is_known
+    weights[..., 1] = is_known * (1 + np.float32(PARTY_WALL_WEIGHT) * east_walls)
+    weights[..., 2] = is_known * (1 + np.float32(PARTY_WALL_WEIGHT) * south_walls)
+    return wanted, weights

@@ -1,0 +1,82 @@
+"""The frozen encoder, and the head on it: the small network made wider, with tokens added to its layers at 1/16."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AutoModel
+
+from drf.network.architecture import LAYERS, PATCH
+
+from .torch_network import DEVICE, PRECISION, Network
+
+#: A model's name on the hub, or a folder.
+ENCODER = os.environ.get("DRF_ENCODER", "facebook/dinov2-base")
+REVISION = "f9e44c814b77203eaa57a6bdbbd535f21ede1415"
+#: The encoder's own patch, in pixels. Pictures are shrunk so that it covers one patch of the working grid.
+ENCODER_PATCH = 14
+#: ImageNet's, with which the encoder was trained.
+MEAN = torch.tensor([0.485, 0.456, 0.406], device=DEVICE)[:, None, None]
+DEVIATION = torch.tensor([0.229, 0.224, 0.225], device=DEVICE)[:, None, None]
+TOKEN_CHANNELS = 768
+PROJECTED_CHANNELS = 256
+TOKEN_DROPOUT = 0.1
+#: The head's width for each of the small network's.
+WIDER = {32: 48, 64: 96, 96: 192, 128: 192}
+#: The layers that take the tokens: the first at 1/16 on the way down, and on the way up.
+FED_LAYERS = (5, 11)
+
+
+@cache
+def _encoder() -> nn.Module:
+    return AutoModel.from_pretrained(ENCODER, revision=REVISION).eval().to(DEVICE, PRECISION)
+
+
+def _encode(scaled: Tensor, blocks: list[int]) -> Tensor:
+    rows, columns = (side // ENCODER_PATCH for side in scaled.shape[2:])
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):  # cuDNN's attention would compile anew for each size
+        states = _encoder()(scaled, output_hidden_states=True).hidden_states
+    # The first token stands for the whole picture.
+    stacked = torch.stack([states[number][:, 1:] for number in blocks])
+    return nn.functional.layer_norm(stacked, (TOKEN_CHANNELS,)).unflatten(2, (rows, columns))
+
+
+@torch.no_grad()
+def tokens_of(pixels: Tensor, blocks: list[int], seam: int = 0) -> dict[int, Tensor]:
+    """Return each block's normalised tokens, shaped (count, rows / 16, columns / 16, channels).
+
+    With `seam`, the rows of tokens above and below it are encoded apart, as neighbouring windows are in detection.
+    """
+    size = [side // PATCH * ENCODER_PATCH for side in pixels.shape[1:3]]
+    shrunk = nn.functional.interpolate(pixels.permute(0, 3, 1, 2).float(), size, mode="bilinear")
+    scaled = ((shrunk / 255 - MEAN) / DEVIATION).to(PRECISION)
+    borders = sorted({0, seam * ENCODER_PATCH, size[0]})
+    parts = [_encode(scaled[:, :, top:bottom], blocks) for top, bottom in pairwise(borders)]
+    return dict(zip(blocks, torch.cat(parts, 2), strict=True))
+
+
+class Head(nn.Module):
+    def __init__(self, blocks: tuple[int, ...]) -> None:
+        super().__init__()
+        #: The blocks of the encoder whose outputs it sees.
+        self.blocks = blocks
+        self.network = Network([replace(layer, width=WIDER.get(layer.width, layer.width)) for layer in LAYERS])
+        self.projection = nn.Sequential(
+            nn.Dropout2d(TOKEN_DROPOUT),
+            nn.Conv2d(len(blocks) * TOKEN_CHANNELS, PROJECTED_CHANNELS, 1, bias=False),
+            nn.BatchNorm2d(PROJECTED_CHANNELS, momentum=0.02),
+            nn.ReLU(),
+        )
+        self.feeds = nn.ModuleList(
+            nn.Conv2d(PROJECTED_CHANNELS, self.network.layers[number].width, 1, bias=False) for number in FED_LAYERS
+        )
+
+    def forward(self, x: Tensor, tokens: Mapping[int, Tensor]) -> Tensor:
+        projected = self.projection(torch.cat([tokens[number] for number in self.blocks], -1).permute(0, 3, 1, 2))
+        added = {number: feed(projected) for number, feed in zip(FED_LAYERS, self.feeds, strict=True)}
+        return self.network.outputs(x, added)[-1]

@@ -1,0 +1,81 @@
+"""The two groups of networks that are trained. The members of a group learn side by side, from the same batches."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from drf.network.architecture import LAYERS, Layer
+
+from .encoder import Head, tokens_of
+from .scenes import WORK, default_grid, encoder_grid
+from .torch_network import DEVICE, SCOUT, Network, as_input, autocast
+
+_WIDER = [replace(layer, width={96: 112, 128: 160}.get(layer.width, layer.width)) for layer in LAYERS]
+#: The small network with more context: wider at 1/16 and 1/32, and two layers deeper at 1/32.
+DEEPER = (*_WIDER[:11], Layer(160), Layer(160, skip=10), *_WIDER[11:])
+
+
+class Group(nn.ModuleDict):
+    #: The side of a crop in pixels, and how many make a batch on a GPU.
+    side: int
+    batch: int
+
+    def save(self, name: str) -> None:
+        """Write each member's weights, with the kernels in half precision."""
+        for member, network in self.items():
+            state = {key: each.half() if each.ndim == 4 else each for key, each in network.state_dict().items()}
+            save_file({key: each.contiguous() for key, each in state.items()}, _path(name, member))
+
+    def load(self, name: str) -> None:
+        for member, network in self.items():
+            network.load_state_dict(load_file(_path(name, member)))
+
+
+class Heads(Group):
+    """Heads on the encoder. Together they are the teacher."""
+
+    side = 512
+    batch = 32
+    grid = staticmethod(encoder_grid)
+
+    def __init__(self) -> None:
+        super().__init__({"full": Head((4, 8, 12)), "short": Head((3, 6, 9))})
+
+    def forward(self, pixels: Tensor, seam: int = 0) -> dict[str, Tensor]:
+        tokens = tokens_of(pixels, sorted({number for head in self.values() for number in head.blocks}), seam)
+        x = as_input(pixels)
+        with autocast():
+            return {member: head(x, tokens).float() for member, head in self.items()}
+
+
+class Networks(Group):
+    """The networks that need no encoder."""
+
+    side = 256
+    batch = 96
+    grid = staticmethod(default_grid)
+
+    def __init__(self) -> None:
+        super().__init__({"small": Network(), "deeper": Network(DEEPER), "scout": Network(SCOUT)})
+
+    def forward(self, pixels: Tensor, seam: int = 0) -> dict[str, Tensor]:
+        x = as_input(pixels)
+        with autocast():
+            return {member: network(x).float() for member, network in self.items()}
+
+
+GROUPS = {"heads": Heads, "networks": Networks}
+
+
+def _path(name: str, member: str) -> Path:
+    return WORK / f"{name}-{member}.safetensors"
+
+
+def build(kind: str, weights: str | None = None) -> Group:
+    group = GROUPS[kind]().to(DEVICE, memory_format=torch.channels_last)
+    if weights:
+        group.load(weights)
+    return group

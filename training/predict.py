@@ -1,0 +1,108 @@
+"""Run a group of networks over a whole picture, and score them on the validation strips."""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drf.network.architecture import OUTPUTS, SITE
+from drf.network.targets import site_means
+
+from .groups import GROUPS, Group, build
+from .scenes import GREY, NO_DATA, SCENES, VALIDATION, Scene
+from .torch_network import DEVICE
+
+WINDOW = 512
+WINDOWS_PER_BATCH = 32 if DEVICE == "cuda" else 1
+#: The picture is seen mirrored in these axes, each time with its windows in another place.
+VIEWS = ((), (0,), (1,), (0, 1))
+
+
+def on_grid(scene: Scene, grid_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scene's pixels and its own building numbers on a working grid."""
+    size = [SITE * round(side / grid_m / SITE) for side in scene.extent_m]
+    pixels = scene.picture("pixels")
+    kernel = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR
+    pixels = cv2.resize(pixels, size, interpolation=kernel)
+    numbers = cv2.resize(scene.numbers("labels"), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    cv2.copyTo(np.full_like(pixels, GREY), (numbers == NO_DATA).view(np.uint8), pixels)
+    return pixels, numbers
+
+
+def _cover_and_outline(logits: Tensor) -> Tensor:
+    """Turn the outlines to the east and south into one map that is centred on the sites, so that it can be mirrored."""
+    cover, east, south = logits.sigmoid().unbind(1)
+    outline = torch.maximum(east + east.roll(1, 2), south + south.roll(1, 1)) / 2
+    return torch.stack([cover, outline], 1)
+
+
+def _one_view(group: Group, pixels: Tensor, shift: int) -> tuple[dict[str, Tensor], Tensor]:
+    """Return each member's maps with the windows moved by `shift`, and a weight that is low at their edges."""
+    rows, columns = pixels.shape[:2]
+    padding = (0, 0, shift, -(columns + shift) % WINDOW, shift, -(rows + shift) % WINDOW)
+    padded = nn.functional.pad(pixels, padding, value=GREY)
+    windows = padded.unflatten(1, (-1, WINDOW)).unflatten(0, (-1, WINDOW)).transpose(1, 2)
+    down, across = windows.shape[:2]
+    windows = windows.flatten(0, 1)
+    side = WINDOW // SITE
+    maps: dict[str, Tensor] = {}
+    for batch in torch.arange(len(windows), device=DEVICE).split(WINDOWS_PER_BATCH):
+        for member, logits in group(windows[batch]).items():
+            if logits.shape[1] == OUTPUTS:
+                if member not in maps:
+                    maps[member] = torch.empty(len(windows), 2, side, side, device=DEVICE)
+                maps[member][batch] = _cover_and_outline(logits)
+    inner = np.s_[..., shift // SITE : (shift + rows) // SITE, shift // SITE : (shift + columns) // SITE]
+    for member, each in maps.items():
+        maps[member] = each.unflatten(0, (down, across)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)[inner]
+    taper = torch.hann_window(side + 2, periodic=False, device=DEVICE)[1:-1].sqrt()
+    return maps, torch.outer(taper.repeat(down), taper.repeat(across))[inner]
+
+
+@torch.no_grad()
+def predict(group: Group, picture: np.ndarray, views: int = len(VIEWS)) -> dict[str, Tensor]:
+    """Return each member's probabilities of a building and of an outline, shaped (2, rows / 2, columns / 2)."""
+    pixels = torch.from_numpy(picture).to(DEVICE)
+    sums: dict[str, Tensor] = {}
+    total = torch.zeros((), device=DEVICE)
+    for number, axes in enumerate(VIEWS[:views]):
+        maps, weight = _one_view(group.eval(), pixels.flip(axes), number * WINDOW // len(VIEWS))
+        last_axes = [axis - 2 for axis in axes]
+        total = total + weight.flip(last_axes)
+        for member, each in maps.items():
+            sums[member] = sums.get(member, 0) + (each * weight).flip(last_axes)
+    return {member: each / total for member, each in sums.items()}
+
+
+def strip_scores(maps: dict[str, Tensor], numbers: np.ndarray) -> dict[str, float]:
+    """Return the IoU of a plain threshold on the validation strip, or the share found where it has no buildings."""
+    first, last = (round(share * numbers.shape[1] / SITE) for share in VALIDATION)
+    strip = numbers[:, first * SITE : last * SITE]
+    known = site_means(strip != NO_DATA) == 1
+    built = site_means(strip > 0)[known] > 0.5
+    scores = {}
+    for member, each in maps.items():
+        found = (each[0, :, first:last] > 0.5).cpu().numpy()[known]
+        score = (found & built).sum() / (found | built).sum() if built.any() else found.mean()
+        scores[member] = round(float(score), 4)
+    return scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=GROUPS)
+    parser.add_argument("name", help="of the weights")
+    args = parser.parse_args()
+    group = build(args.kind, args.name)
+    scenes = [scene for scene in SCENES if scene.trust]
+    with ThreadPoolExecutor() as pool:
+        loaded = pool.map(lambda scene: on_grid(scene, group.grid(scene.native_m)), scenes)
+        for scene, (pixels, numbers) in zip(scenes, loaded, strict=True):
+            print(scene.name, strip_scores(predict(group, pixels, views=2), numbers), flush=True)
+
+
+if __name__ == "__main__":
+    main()
