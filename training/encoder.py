@@ -60,6 +60,14 @@ def tokens_of(pixels: Tensor, blocks: list[int], seam: int = 0) -> dict[int, Ten
     return dict(zip(blocks, torch.cat(parts, 2), strict=True))
 
 
+def with_gaps(tokens: dict[int, Tensor]) -> dict[int, Tensor]:
+    """Clear the tokens on random ground, about a third of all, as detection does where it expects no building."""
+    count, rows, columns, _ = next(iter(tokens.values())).shape
+    noise = nn.functional.interpolate(torch.randn(count, 1, 6, 6, device=DEVICE), (rows, columns), mode="bilinear")
+    kept = (noise > -0.3).permute(0, 2, 3, 1)
+    return {number: each * kept for number, each in tokens.items()}
+
+
 class Head(nn.Module):
     def __init__(self, blocks: tuple[int, ...]) -> None:
         super().__init__()

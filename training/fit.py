@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import time
 from collections.abc import Iterator
 
@@ -22,8 +23,6 @@ from .torch_network import DEVICE, per_patch
 MINUTES_PER_CHECKPOINT = 0.5 if DEVICE == "cuda" else 5
 #: Without a GPU, batches are this many times smaller.
 CPU_BATCH_DIVISOR = 8
-#: Where a batch's windows meet, in tokens; 0 for nowhere. They are few, since each size has its own GPU kernels.
-SEAMS = (0, 0, 12, 20)
 
 
 class Batches(IterableDataset):
@@ -83,6 +82,7 @@ def main() -> None:
     cv2.setNumThreads(0)
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
+    random.seed(0)
     group = build(args.kind, args.start)
     optimisers = optimisers_for(group)
     checkpoint = WORK / f"{args.name}.pt"
@@ -101,7 +101,7 @@ def main() -> None:
         losses = []
         while minutes < until:
             pixels, wanted, weights = next(batches)
-            outputs = group(pixels, SEAMS[steps % len(SEAMS)])
+            outputs = group(pixels)
             values = torch.stack([loss(logits, wanted, weights) for logits in outputs.values()])
             values.sum().backward()
             losses.append(values.detach())

@@ -1,5 +1,6 @@
 """The two groups of networks that are trained. The members of a group learn side by side, from the same batches."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,17 @@ from torch import Tensor, nn
 
 from drf.network.architecture import LAYERS, Layer
 
-from .encoder import Head, tokens_of
+from .encoder import Head, tokens_of, with_gaps
 from .scenes import WORK, default_grid, encoder_grid
 from .torch_network import DEVICE, SCOUT, Network, as_input, autocast
 
 _WIDER = [replace(layer, width={96: 112, 128: 160}.get(layer.width, layer.width)) for layer in LAYERS]
 #: The small network with more context: wider at 1/16 and 1/32, and two layers deeper at 1/32.
 DEEPER = (*_WIDER[:11], Layer(160), Layer(160, skip=10), *_WIDER[11:])
+#: Where a batch's windows meet, in tokens; 0 for nowhere. They are few, since each size has its own GPU kernels.
+SEAMS = (0, 0, 0, 12, 20)
+#: The share of the batches in which some tokens are left out.
+GAPS_SHARE = 0.25
 
 
 class Group(nn.ModuleDict):
@@ -44,8 +49,12 @@ class Heads(Group):
     def __init__(self) -> None:
         super().__init__({"full": Head((4, 8, 12)), "short": Head((3, 6, 9))})
 
-    def forward(self, pixels: Tensor, seam: int = 0) -> dict[str, Tensor]:
-        tokens = tokens_of(pixels, sorted({number for head in self.values() for number in head.blocks}), seam)
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        blocks = sorted({number for head in self.values() for number in head.blocks})
+        seam = random.choice(SEAMS) if self.training else 0
+        tokens = tokens_of(pixels, blocks, seam)
+        if self.training and random.random() < GAPS_SHARE:
+            tokens = with_gaps(tokens)
         x = as_input(pixels)
         with autocast():
             return {member: head(x, tokens).float() for member, head in self.items()}
@@ -61,7 +70,7 @@ class Networks(Group):
     def __init__(self) -> None:
         super().__init__({"small": Network(), "deeper": Network(DEEPER), "scout": Network(SCOUT)})
 
-    def forward(self, pixels: Tensor, seam: int = 0) -> dict[str, Tensor]:
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         x = as_input(pixels)
         with autocast():
             return {member: network(x).float() for member, network in self.items()}
