@@ -28,6 +28,7 @@ test: lint $(PROGRAMS)
 lint: $(ENV)/ready
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
+	$(RUN) lint-imports --no-cache
 	$(RUN) python -m scripts.typecheck
 
 test-qgis: $(ENV)/ready $(PROGRAMS)

@@ -1,18 +1,9 @@
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from ..drf.output.formats import ALL_FORMATS, GEOTIFF
-from .assess import Assess
-from .audit import Audit
-from .base import ICON
-from .change import Change
-from .density import Density
-from .describe import Describe
-from .detect import Detect
-from .exportchips import ExportChips
-from .regularize import Regularize
-from .sitegrid import SiteGrid
-from .train import Train
+from ..drf.options import GEOTIFF_ENDINGS, JOBS
+from ..drf.output.formats import ALL_FORMATS
+from .algorithm import ICON, Algorithm
 
 
 class Provider(QgsProcessingProvider):
@@ -26,7 +17,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(ICON)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return [ending[1:] for ending in GEOTIFF]
+        return [ending[1:] for ending in GEOTIFF_ENDINGS]
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
         written_here = [each for each in super().supportedOutputVectorLayerExtensions() if f".{each}" in ALL_FORMATS]
@@ -34,5 +25,6 @@ class Provider(QgsProcessingProvider):
         return [*written_here, "json"]
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Detect, Regularize, Train, Assess, SiteGrid, ExportChips, Describe, Density, Change, Audit):
-            self.addAlgorithm(algorithm())
+        for job in JOBS.values():
+            if job.group:
+                self.addAlgorithm(Algorithm(job))

@@ -9,12 +9,12 @@ from rasterio.features import geometry_mask
 from scipy.signal import fftconvolve
 
 from drf import api
-from drf.assess import covered_shares
-from drf.ground import Shapes, areas_m2
+from drf.geometry.assessment import covered_shares
+from drf.geometry.ground import Shapes, areas_m2
+from drf.geometry.polygons import repaired
+from drf.geometry.tables import Table
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes, read_table
-from drf.polygons import repaired
-from drf.tables import Table
 
 from .common import DATA, KNOWN, NEW, WORK, heading, row
 

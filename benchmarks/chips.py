@@ -7,11 +7,13 @@ import numpy as np
 
 from drf import api
 from drf.arrays import dilate
-from drf.chips import pixels_of, read_labels, touched_sites
 from drf.field.inference import INFERENCE
-from drf.io.chips import chip_paths, read_chip
+from drf.geometry.scores import Overlap
+from drf.io.mosaic import open_raster
+from drf.jobs.chips import chip_paths, chip_picture
+from drf.labels.site_files import read_labels, touched_sites
 from drf.models.file import load_model
-from drf.scores import Overlap
+from drf.models.pixels import pixels_of
 
 from .common import DATA, WORK, heading, row
 
@@ -23,7 +25,7 @@ def labeller(name: str, positive: tuple[int, ...], **recipe: Any) -> Callable[[s
     api.train_chips(DATA / "sites" / name / "train", WORK / "chips.drf", positive=positive, **recipe)
     model, chips = load_model(WORK / "chips.drf"), []
     for path in chip_paths(DATA / "sites" / name / "test"):
-        picture = read_chip(path)
+        picture = chip_picture(open_raster(path))
         true = np.isin(read_labels(path.with_suffix(".txt"), picture.valid.shape), positive)
         chips.append((picture, model.field(picture.padded(model.layout.unit)), true))
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from drf import api
-from drf.assess import covered_shares
+from drf.geometry.assessment import covered_shares
+from drf.geometry.polygons import disjoint, repaired
 from drf.io.vectors import read_shapes, read_table
 from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
-from drf.polygons import disjoint, repaired
 
 from .common import DATA, KNOWN, NEW, WORK, both, heading, row, score
 

@@ -13,9 +13,9 @@ import numpy as np
 import shapely
 
 from drf import api
+from drf.geometry.tables import Table
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes
-from drf.tables import Table
 
 from .common import DATA, WORK, heading, row
 from .timing import DRF, qgis_profile, qgis_seconds, run

@@ -3,12 +3,12 @@
 import torch
 
 from drf import api
+from drf.geometry.tables import Table
+from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
-from drf.imagery.windows import Window
 from drf.io.drivers import write_tables
 from drf.network.architecture import SITE
 from drf.outlines.objects import outline_regions
-from drf.tables import Table
 from training.fit import build
 from training.teach import unet_outputs
 

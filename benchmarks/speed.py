@@ -13,7 +13,7 @@ import numpy as np
 from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
 from drf.network.passes import forward
-from drf.parallel import one_blas_thread
+from drf.runtime.workers import one_blas_thread
 
 from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from drf.detect import Detection
-from drf.labels import POSITIVE, Labels
-from drf.parallel import Workers
-from drf.train import Recipe, train
+from drf.jobs.detection import Detection
+from drf.labels.layers import POSITIVE, Labels
+from drf.learning.recipe import Recipe, train_on_raster
+from drf.runtime.workers import Workers
 from training.validation import strip, validate
 
 from .common import heading, row
@@ -34,7 +34,7 @@ def main() -> None:
         for scene, span in BANDS.items():
             band = strip(scene, span)
             labels = Labels(band.truth, np.full(len(band.truth.polygons), POSITIVE))
-            model = train(band.source, labels, band.area, Recipe("descriptors", **recipe)).model
+            model = train_on_raster(band.source, labels, band.area, Recipe("descriptors", **recipe)).model
             result = validate(model, strip(scene))
             cells.append(f"{result.area.iou:.2f} / {result.objects.f1:.2f}")
             job, start = Detection(band.source, model, areas=[band.area]), time.process_time()

@@ -6,11 +6,11 @@ import numpy as np
 import shapely
 
 from drf import api
+from drf.geometry.polygons import as_array
+from drf.geometry.tables import Table
 from drf.imagery.source import footprint
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes
-from drf.polygons import as_array
-from drf.tables import Table
 
 from .common import DATA, NEW, WORK, both, heading, row, score
 

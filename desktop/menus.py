@@ -10,10 +10,10 @@ from qgis.core import QgsApplication, QgsProject, QgsVariantUtils
 from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction, QActionGroup, QFileDialog
 
-from ..algorithms.base import ICON
-from ..drf.choices import COLUMN, LABEL, ROW, SITE_CLASSES
+from ..algorithms.algorithm import ICON
 from ..drf.errors import DrfError
-from ..drf.requirements import require_engine
+from ..drf.options import COLUMN, LABEL, ROW, SITE_CLASSES
+from ..drf.runtime.requirements import require_engine
 from .painter import SitePainter, is_site_grid
 
 MENU = "DRF Structures"
@@ -94,7 +94,7 @@ class Menus:
         sites = [(site[ROW], site[COLUMN], site[LABEL]) for site in layer.getFeatures()]
         try:
             require_engine()
-            from ..drf.sitegrid import write_label_file
+            from ..drf.jobs.sitegrid import write_label_file
 
             write_label_file(path, [site for site in sites if not any(map(QgsVariantUtils.isNull, site))], len(sites))
         except DrfError as error:

@@ -9,7 +9,7 @@ from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtGui import QKeyEvent, QKeySequence
 
-from ..drf.choices import COLUMN, LABEL, ROW
+from ..drf.options import COLUMN, LABEL, ROW
 
 
 def is_site_grid(layer: Any) -> bool:

@@ -1,1 +1,1 @@
-"""DRF Structures: the engine. `drf.api` runs each job from files to files."""
+"""DRF Structures: the engine. `drf.api` has a function for each job."""

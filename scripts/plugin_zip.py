@@ -22,9 +22,9 @@ def build(path: Path = ROOT / "dist" / f"{NAME}.zip") -> Path:
     # since the plugin repository refuses the exec() in it.
     for file in distribution("threadpoolctl").files or ():
         if file.name in ("threadpoolctl.py", "LICENSE"):
-            files[f"drf/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = file.read_binary().partition(
-                b"def _main("
-            )[0]
+            files[f"drf/runtime/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = (
+                file.read_binary().partition(b"def _main(")[0]
+            )
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in sorted(files.items()):

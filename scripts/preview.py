@@ -6,11 +6,11 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
+from drf.geometry.polygons import polygon_parts
+from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
-from drf.imagery.windows import Window
 from drf.io.mosaic import open_raster
 from drf.io.vectors import read_shapes
-from drf.polygons import polygon_parts
 
 
 def draw_preview(raster: Path, layer: Path, picture: Path, side: int = 1000) -> None:

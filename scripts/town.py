@@ -9,10 +9,10 @@ import shapely
 from scipy import ndimage
 from shapely.affinity import rotate, translate
 
+from drf.geometry.polygons import affine, as_array, burn
+from drf.geometry.tables import Table
 from drf.io.crs import parse_crs
 from drf.io.drivers import write_tables
-from drf.polygons import affine, as_array, burn
-from drf.tables import Table
 
 CRS, PIXEL = "EPSG:32633", 0.25
 _ROOFS = [(176, 92, 68), (150, 78, 62), (112, 114, 122), (190, 118, 88), (88, 90, 98), (168, 166, 162)]

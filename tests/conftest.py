@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from drf import api
 from scripts.town import CRS, draw_town
-from tests.helpers import write_raster
+from tests.helpers import need, write_raster
 
 # conda-forge's PROJ would otherwise fetch datum grids from the internet.
 os.environ["PROJ_NETWORK"] = "OFF"
@@ -92,6 +92,5 @@ def clean(ortho, tmp_path_factory):
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("DRF_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
-        pytest.skip("real imagery is absent: set DRF_DATA")
+    need(folder.is_dir(), "The real imagery in DRF_DATA")
     return folder

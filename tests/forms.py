@@ -14,9 +14,9 @@ from rasterio.features import geometry_mask
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
 
+from drf.geometry.polygons import affine
 from drf.io.mosaic import _facts, _vrt, open_raster
 from drf.io.vectors import read_shapes
-from drf.polygons import affine
 from scripts.town import CRS, PIXEL
 from tests.helpers import NORTH, WEST, columns_in, iou, polygons_in, town_box, write_raster
 

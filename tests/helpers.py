@@ -10,20 +10,20 @@ import pytest
 import rasterio
 import shapely
 
+from drf.geometry.polygons import as_array
+from drf.geometry.tables import Table
 from drf.io.crs import parse_crs
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes, read_table
-from drf.polygons import as_array
-from drf.tables import Table
 from scripts.town import CRS
 
 WEST, NORTH = 500_000, 5_500_000
 
 
 def need(present, what):
-    """Skip a test for want of a program, or fail it where all are to be installed."""
+    """Skip a test for want of a program or of data, or fail it where all are to be installed."""
     if not present:
-        (pytest.fail if os.environ.get("DRF_REQUIRE_QGIS") else pytest.skip)(f"{what} is not installed")
+        (pytest.fail if os.environ.get("DRF_REQUIRE_ALL") else pytest.skip)(f"{what} is not installed")
 
 
 def contents(folder):

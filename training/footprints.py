@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from drf.arrays import logit
-from drf.detect import label_cells
 from drf.field.learning import newton
+from drf.geometry.polygons import affine, burn_in
+from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
-from drf.imagery.windows import Window
+from drf.jobs.detection import label_cells
 from drf.models.file import preset_path, save_model
 from drf.models.model import Card
 from drf.models.network import NetworkModel
@@ -20,7 +21,6 @@ from drf.outlines.adjacency import neighbours
 from drf.outlines.cells import VOID, gather_cells
 from drf.outlines.proposals import FEATURES, Regions
 from drf.outlines.separating import separate
-from drf.polygons import affine, burn_in
 from drf.progress import SILENT
 
 from .credits import CREDITS

@@ -7,11 +7,11 @@ import numpy as np
 from drf.arrays import dilate
 from drf.imagery.ortho import Ortho
 from drf.io.vectors import read_shapes
-from drf.labels import POSITIVE, Labels
+from drf.labels.layers import POSITIVE, Labels
 from drf.learning.examples import Example
+from drf.learning.recipe import Recipe, train_on_examples
 from drf.learning.sampling import Sampler
 from drf.models.file import preset_path, save_model
-from drf.train import Recipe, train_on_examples
 
 from .credits import CREDITS
 from .scenes import DATA, SCENES, VALIDATION, Scene

@@ -7,16 +7,16 @@ from functools import cache
 import numpy as np
 import shapely
 
-from drf.assess import Assessment, assess
-from drf.detect import DEFAULTS, Detection, Settings
-from drf.ground import Shapes
-from drf.imagery.windows import Window
+from drf.geometry.assessment import Assessment, score_polygons
+from drf.geometry.ground import Shapes
+from drf.geometry.polygons import affine, as_array
+from drf.geometry.tables import Table
+from drf.geometry.windows import Window
 from drf.io.rasters import FileSource
 from drf.io.vectors import read_shapes
+from drf.jobs.detection import DEFAULTS, Detection, Settings
 from drf.models.file import choose_model
 from drf.models.model import Model
-from drf.polygons import affine, as_array
-from drf.tables import Table
 
 from .scenes import DATA, VALIDATION
 
@@ -45,7 +45,7 @@ def strip(name: str, span: tuple[float, float] = VALIDATION) -> Strip:
 
 def validate(model: Model, part: Strip, settings: Settings = DEFAULTS) -> Assessment:
     found = Table.joined(Detection(part.source, model, settings, [part.area]).run())
-    return assess(Shapes(found.geometries, part.truth.crs), part.truth, part.area)
+    return score_polygons(Shapes(found.geometries, part.truth.crs), part.truth, part.area)
 
 
 def summary(results: list[Assessment]) -> str:

@@ -15,8 +15,8 @@ from qgis.core import (
     QgsUnitTypes,
 )
 
-from ...drf.ground import without_axis_order
-from ...drf.imagery.readers import on_lasting_thread
+from ...drf.geometry.ground import without_axis_order
+from ...drf.runtime.lasting_threads import on_lasting_thread
 from .gdal_calls import checked
 
 

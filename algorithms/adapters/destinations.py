@@ -19,13 +19,13 @@ from qgis.core import (
 )
 
 from ...drf.errors import DrfError
-from ...drf.files import split_layer
+from ...drf.geometry.layer_files import split_layer
+from ...drf.geometry.tables import Table
 from ...drf.output import geopackage
 from ...drf.output.formats import ALL_FORMATS, CSV, GEOPACKAGE, SHAPEFILE, SPATIALITE, layer_format
 from ...drf.output.layers import LayerFile
 from ...drf.output.publication import Publication
 from ...drf.progress import Progress
-from ...drf.tables import Table
 from .crs import LayerCrs
 from .drivers import OgrDrivers, replacing_tables
 from .sinks import AppendedRows, DatabaseTable, PostgisTable, Sink, TemporaryLayer

@@ -8,8 +8,8 @@ from typing import Any
 from osgeo import gdal, ogr, osr
 from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransformContext
 
-from ...drf.imagery.readers import on_lasting_thread
 from ...drf.output.formats import ALL_FORMATS, SPATIALITE
+from ...drf.runtime.lasting_threads import on_lasting_thread
 from .crs import LayerCrs
 from .gdal_calls import checked, thread_options
 

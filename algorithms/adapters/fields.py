@@ -9,8 +9,8 @@ import shapely
 from qgis.core import Qgis, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsVariantUtils
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from ...drf.polygons import as_multipolygons
-from ...drf.tables import Field, Table, as_text
+from ...drf.geometry.polygons import as_multipolygons
+from ...drf.geometry.tables import Field, Table, as_text
 
 _QT = QMetaType.Type
 _ISO = Qt.DateFormat.ISODateWithMs

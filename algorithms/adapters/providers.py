@@ -32,7 +32,8 @@ class _Copy:
 
     def __init__(self, provider: QgsRasterDataProvider) -> None:
         self.provider, self.bytes_read = provider, 0
-        provider.moveToThread(None)
+        if not sip.isdeleted(provider):
+            provider.moveToThread(None)
 
     def __enter__(self) -> QgsRasterDataProvider:
         self.provider.moveToThread(QThread.currentThread())
@@ -67,18 +68,23 @@ class Providers:
 
     def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
         """`work` decodes about `size` bytes."""
+        with self._lock:
+            copy = self._idle.pop() if self._idle else self._new()
         try:
-            return self._use(work, size)
-        except RuntimeError:  # PyQt can take a new provider for an earlier, deleted one at the same address
-            return self._use(work, size)
+            return self._use(copy, work, size)
+        except RuntimeError:
+            # PyQt can take a new provider for an earlier, deleted one at the same address. Only that is tried again.
+            if not sip.isdeleted(copy.provider):
+                raise
+        with self._lock:
+            copy = self._new()
+        return self._use(copy, work, size)
 
     def _new(self) -> _Copy:
         registry = QgsProviderRegistry.instance()
         return _Copy(registry.createProvider("gdal", self._uri) if self._own_files else self._master.clone())
 
-    def _use(self, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
-        with self._lock:
-            copy = self._idle.pop() if self._idle else self._new()
+    def _use(self, copy: _Copy, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
         with copy as provider:
             if self._reopens and copy.bytes_read and copy.bytes_read + size > self._most_bytes:
                 with self._lock:

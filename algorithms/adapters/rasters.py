@@ -14,8 +14,8 @@ from qgis.core import (
 )
 
 from ...drf.errors import DrfError
+from ...drf.geometry.windows import Window
 from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
-from ...drf.imagery.windows import Window
 from .crs import LayerCrs
 from .gdal_calls import thread_options
 from .providers import Providers, block_feedback

@@ -30,14 +30,14 @@ from qgis.core import (
 )
 
 from ...drf.errors import DrfError
-from ...drf.imagery.readers import on_lasting_thread
+from ...drf.geometry.tables import Table, check_readable, with_attributes
 from ...drf.output.attributes import SHAPEFILE_TEXT_BYTES
 from ...drf.output.formats import SHAPEFILE
 from ...drf.output.geopackage import WAIT_SECONDS, quoted_name
 from ...drf.output.paths import writing
 from ...drf.output.publication import Publication
 from ...drf.progress import Progress
-from ...drf.tables import Table, check_readable, with_attributes
+from ...drf.runtime.lasting_threads import on_lasting_thread
 from .crs import LayerCrs
 from .fields import as_features, fitted_to, opaque_type, wkb_type
 

@@ -18,7 +18,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ...drf.choices import CHANGES, LABEL, SITE_CLASSES, STATUSES
+from ...drf.options import CHANGES, LABEL, SITE_CLASSES, STATUSES
 
 Style = Callable[[Any], None]
 _YELLOW, _GREEN, _RED, _BLUE, _GREY = "255,225,0", "0,230,118", "255,40,60", "0,176,255", "200,200,200"
@@ -105,3 +105,19 @@ def probability(layer: Any) -> None:
     renderer.setClassificationMin(0)
     renderer.setClassificationMax(1)
     layer.setRenderer(renderer)
+
+
+#: By job and parameter.
+_STYLES: dict[tuple[str, str], Style] = {
+    ("detect", "PROBABILITY"): probability,
+    ("detect", "UNEXAMINED"): unexamined,
+    ("change", "OUTPUT"): change,
+    ("audit", "OUTPUT"): audit,
+    ("density", "OUTPUT"): density,
+    ("sitegrid", "OUTPUT"): sites,
+}
+
+
+def style_of(job: str, parameter: str) -> Style | None:
+    """Return None where QGIS's own style will do."""
+    return _STYLES.get((job, parameter), buildings if parameter == "OUTPUT" else None)

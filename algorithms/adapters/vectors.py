@@ -13,18 +13,13 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ...drf.geojson import parse_features, with_stored_ids, with_stored_values
-from ...drf.ground import Shapes
+from ...drf.geometry.geojson import parse_features, with_stored_ids, with_stored_values
+from ...drf.geometry.ground import Shapes
+from ...drf.geometry.tables import Table, object_column, parse_wkb
+from ...drf.jobs.host import Layer
 from ...drf.progress import Progress
-from ...drf.tables import Table, object_column, parse_wkb
 from .crs import LayerCrs
 from .fields import plain_column
-
-
-@dataclass(frozen=True)
-class Features:
-    shapes: Shapes
-    table: Table
 
 
 @dataclass(frozen=True)
@@ -46,13 +41,13 @@ def _with_stored_values(table: Table, keys: list[int], origin: LayerOrigin) -> T
     return (with_stored_ids if origin.edited else with_stored_values)(table, features)
 
 
-def read_features(
+def read_layer(
     source: QgsProcessingFeatureSource,
     context: QgsCoordinateTransformContext,
     attributes: bool,
     progress: Progress,
     origin: LayerOrigin,
-) -> Features:
+) -> Layer:
     request, shapes, rows, keys = QgsFeatureRequest(), list[bytes | None](), [], []
     if not attributes:
         request.setNoAttributes()
@@ -76,4 +71,4 @@ def read_features(
     if attributes and origin.geojson:
         table = _with_stored_values(table, keys, origin)
     crs = source.sourceCrs() if origin.crs is None else origin.crs
-    return Features(Shapes(table.geometries, LayerCrs.of(crs, context), source.sourceName()), table)
+    return Layer(Shapes(table.geometries, LayerCrs.of(crs, context), source.sourceName()), table)

@@ -10,10 +10,10 @@ from qgis.core import QgsCoordinateTransformContext, QgsFeedback, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 
 from ...drf.errors import Cancelled, DrfError
-from ...drf.ground import Shapes, areas_m2, centres, ground_frames
+from ...drf.geometry.ground import Shapes, areas_m2, centres, ground_frames
+from ...drf.geometry.polygons import affine, as_array, polygon_parts, repaired
+from ...drf.geometry.windows import WINDOW, Window
 from ...drf.imagery.source import Band, Facts
-from ...drf.imagery.windows import WINDOW, Window
-from ...drf.polygons import affine, as_array, polygon_parts, repaired
 from .crs import LayerCrs
 from .providers import Providers, block_feedback
 from .rasters import extent_of, north_up

@@ -9,8 +9,8 @@ import numpy as np
 from osgeo import gdal
 from qgis.PyQt.QtGui import QImage
 
-from ...drf.imagery.windows import Window
-from ...drf.rasters import CREATION_OPTIONS, RasterPlan
+from ...drf.geometry.windows import Window
+from ...drf.output.rasters import CREATION_OPTIONS, JPEG_QUALITY, RasterPlan
 from .gdal_calls import checked
 
 #: A tile is compressed again by each flush that touches it.
@@ -69,5 +69,5 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
 
 def write_jpeg(path: Path, pixels: np.ndarray) -> None:
     data, (rows, columns) = pixels.tobytes(), pixels.shape[:2]
-    if not QImage(data, columns, rows, 3 * columns, QImage.Format.Format_RGB888).save(str(path), "JPEG", 95):
+    if not QImage(data, columns, rows, 3 * columns, QImage.Format.Format_RGB888).save(str(path), "JPEG", JPEG_QUALITY):
         raise OSError("the picture could not be saved")

@@ -11,21 +11,21 @@ from types import ModuleType
 
 import numpy as np
 
-from ..choices import DESCRIPTORS
 from ..errors import DrfError
 from ..imagery.ortho import Picture
+from ..options import FAMILIES
 from ._view import View
 
 
 def family(name: str) -> ModuleType:
-    if name not in DESCRIPTORS:
-        raise DrfError(f"There is no descriptor '{name}'. Choose among {', '.join(DESCRIPTORS)}.")
+    if name not in FAMILIES:
+        raise DrfError(f"There is no descriptor '{name}'. Choose among {', '.join(FAMILIES)}.")
     return import_module(f"{__name__}.{name}")
 
 
 def learn(names: Sequence[str], pictures: Sequence[Picture], rng: np.random.Generator) -> dict[str, np.ndarray]:
     if not names:
-        raise DrfError(f"Choose at least one descriptor among {', '.join(DESCRIPTORS)}.")
+        raise DrfError(f"Choose at least one descriptor among {', '.join(FAMILIES)}.")
     return {name: family(name).learn(pictures, rng) for name in names if hasattr(family(name), "learn")}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import shapely
 
-from ..polygons import gather_parts, polygon_parts, repaired
+from .polygons import gather_parts, polygon_parts, repaired
 
 Projection = Callable[[np.ndarray], np.ndarray]
 

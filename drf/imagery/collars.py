@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import dilate, enlarge, reduce_cells
-from .windows import Window
+from ..geometry.windows import Window
 
 CELL = 4
 #: Fill that is not flagged, or is white, must run along this much of the raster's edge, or be large.

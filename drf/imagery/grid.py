@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 
 from ..errors import DrfError
-from ..ground import ground_frames
+from ..geometry.ground import ground_frames
+from ..geometry.windows import Window
 from .source import Facts
-from .windows import Window
 
 #: The coarsest raster pixel, in working pixels.
 COARSEST = 4

@@ -8,15 +8,15 @@ import numpy as np
 import shapely
 
 from ..errors import DrfError
-from ..ground import Shapes, areas_m2
-from ..polygons import affine, as_array, has_polygons, polygon_parts, repaired
+from ..geometry.ground import Shapes, areas_m2
+from ..geometry.polygons import affine, as_array, has_polygons, polygon_parts, repaired
+from ..geometry.windows import WINDOW, Window, blocks
 from .collars import CELL, LONGEST_METRES, Blank, find_fill
 from .grid import pixel_metres, working_grid
 from .radiometry import RGB, choose_radiometry, flagged
 from .resampling import Axis, resample
 from .source import Source, Upright, footprint
 from .strips import Strips
-from .windows import WINDOW, Window, blocks
 
 #: What stands in for no-data. The network takes it as zero.
 GREY = 128

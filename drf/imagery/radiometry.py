@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import DrfError
+from ..geometry.windows import Window
 from .source import Facts, Source
-from .windows import Window
 
 RGB = ("red", "green", "blue")
 _SAMPLE_SIDE = 24

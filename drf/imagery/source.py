@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..ground import Crs, Shapes
-from ..polygons import affine, as_array
-from .readers import on_lasting_thread
-from .windows import Window
+from ..geometry.ground import Crs, Shapes
+from ..geometry.polygons import affine, as_array
+from ..geometry.windows import Window
+from ..runtime.lasting_threads import on_lasting_thread
 
 #: GDAL settings without which a truncated file reads as if it were whole. GDAL 3.10 loses the errors of the threads
 #: that it starts for a VRT's sheets.

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..geometry.windows import Window
 from .source import CACHE_BYTES, Source
-from .windows import Window
 
 #: The rows kept take at least the first and at most the second of these many bytes.
 _KEPT_BYTES = (48_000_000, 256_000_000)

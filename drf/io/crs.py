@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.warp import transform
 
 from ..errors import DrfError
-from ..ground import without_axis_order
+from ..geometry.ground import without_axis_order
+from .gdal_errors import gdal_errors_as_os_errors
 
 #: It names no datum, so PROJ looks for no shift grid, which could be missing and would not change a scale.
 _LONGITUDE_LATITUDE = CRS.from_proj4("+proj=longlat +ellps=WGS84")
@@ -49,11 +49,11 @@ class FileCrs:
 
     def project(self, points: np.ndarray, target: "FileCrs | None") -> np.ndarray:
         try:
-            return np.column_stack(
-                transform(self.crs, target.crs if target else _LONGITUDE_LATITUDE, *points.T.tolist())
-            )
-        except CPLE_BaseError:
+            with gdal_errors_as_os_errors():
+                moved = transform(self.crs, target.crs if target else _LONGITUDE_LATITUDE, *points.T.tolist())
+        except OSError:
             return np.full(points.shape, np.nan)
+        return np.column_stack(moved)
 
 
 def parse_crs(text: object) -> FileCrs | None:

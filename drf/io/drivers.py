@@ -11,10 +11,10 @@ import pyogrio.raw
 import pyogrio.util
 from rasterio.crs import CRS
 
-from ..ground import Crs
+from ..geometry.ground import Crs
+from ..geometry.tables import Table
 from ..output.formats import COMMON_FORMATS
 from ..output.layers import LayerFile
-from ..tables import Table
 from .crs import FileCrs
 from .vectors import stored_crs
 

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
-from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
 from ..errors import DrfError
-from ..files import check_raw_raster, with_nested
-from ..imagery.source import CACHE_BYTES, STRICT_READING, Band, Facts, role_named
-from ..imagery.windows import Window
-from ..rasters import CREATION_OPTIONS, RasterPlan
-from .cache import small_cache, turns
+from ..geometry.windows import Window
+from ..imagery.files import check_raw_raster, with_nested
+from ..imagery.source import STRICT_READING, Band, Facts, role_named
+from ..output.rasters import CREATION_OPTIONS, JPEG_QUALITY, RasterPlan
 from .crs import parse_crs
+from .gdal_errors import gdal_errors_as_os_errors
+from .read_write_lock import cache_lock
 
 
 def _as_rasterio(window: Window, step: int = 1) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -77,7 +76,6 @@ class FileSource:
 
     def __setstate__(self, state: tuple[str, Facts]) -> None:
         (self._path, self.facts), self._idle, self._lock = state, [], threading.Lock()
-        set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)  # on a Dask worker, which `small_cache` does not reach
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         # A dataset serves one thread at a time, and the warning filter in opening one is not thread-safe.
@@ -86,7 +84,7 @@ class FileSource:
         pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
         stored = [band + 1 for band in bands if band < dataset.count]
         try:
-            with turns.reading(), rasterio.Env(**STRICT_READING):
+            with cache_lock.reading(), rasterio.Env(**STRICT_READING):
                 if stored:
                     dataset.read(stored, window=_as_rasterio(window, step), out=pixels[: len(stored)])
                 if len(stored) < len(bands):
@@ -106,20 +104,24 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
     profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
 
     def write(window: Window, values: np.ndarray) -> None:
-        with turns.writing():
+        with cache_lock.writing():
             out.write(values, window=_as_rasterio(window))
 
-    with small_cache():
-        try:
-            with rasterio.open(
-                path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS
-            ) as out:
-                out.descriptions = plan.bands
-                yield write
-            # GDAL writes the last tiles on closing, where it reports no failure.
-            with rasterio.open(path) as written:
-                for band in written.indexes:
-                    written.checksum(band)
-                plan.complete_crs(path, written.crs.to_wkt() if written.crs else "")
-        except (RasterioError, CPLE_BaseError) as error:
-            raise OSError(error.__cause__ or error) from error
+    with gdal_errors_as_os_errors():
+        with rasterio.open(path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS) as out:
+            out.descriptions = plan.bands
+            yield write
+        # GDAL writes the last tiles on closing, where it reports no failure.
+        with rasterio.open(path) as written:
+            for band in written.indexes:
+                written.checksum(band)
+            plan.complete_crs(path, written.crs.to_wkt() if written.crs else "")
+
+
+def write_jpeg(path: Path, pixels: np.ndarray) -> None:
+    """Write bytes shaped (rows, columns, 3)."""
+    rows, columns, bands = pixels.shape
+    with gdal_errors_as_os_errors(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        with rasterio.open(path, "w", "JPEG", columns, rows, bands, dtype="uint8", QUALITY=JPEG_QUALITY) as out:
+            out.write(np.moveaxis(pixels, 2, 0))

@@ -12,10 +12,10 @@ import pyogrio.errors
 import pyogrio.raw
 
 from ..errors import DrfError
-from ..files import check_shapefile, crs_beside_dxf, split_layer
-from ..geojson import WGS84, WGS84_WITH_HEIGHTS, in_order_of, is_geojson, parse_features, with_stored_values
-from ..ground import Crs, Shapes
-from ..tables import Field, Table, object_column, parse_wkb
+from ..geometry.geojson import WGS84, WGS84_WITH_HEIGHTS, in_order_of, is_geojson, parse_features, with_stored_values
+from ..geometry.ground import Crs, Shapes
+from ..geometry.layer_files import check_shapefile, crs_beside_dxf, split_layer
+from ..geometry.tables import Field, Table, object_column, parse_wkb
 from .crs import parse_crs
 
 _FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)

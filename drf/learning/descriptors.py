@@ -9,14 +9,15 @@ from .. import descriptors
 from ..arrays import reduce_cells
 from ..errors import DrfError
 from ..field.learning import FOLDS, Graph, learn
+from ..geometry.scores import Overlap
+from ..labels.site_files import LABEL_SITE
 from ..models.descriptors import Describer, DescriptorModel
 from ..models.model import Card
-from ..parallel import Workers, one_blas_thread
 from ..progress import Progress
-from ..scores import Overlap
+from ..runtime.workers import Workers, one_blas_thread
 from ..sites.graph import Sites, any_graph
 from ..sites.supports import Support
-from .examples import LABEL_SITE, Example, Trained
+from .examples import Example, Trained
 
 _MOST_SITES = 200_000
 #: A large site counts as a structure if this much of it is covered; a small one needs half.

@@ -1,16 +1,17 @@
 """Labelled pictures to learn from, and what a training run reports."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import enlarge
 from ..errors import DrfError
+from ..geometry.scores import Overlap
 from ..imagery.ortho import Picture
+from ..labels.site_files import LABEL_SITE
 from ..models.model import Model
-from ..scores import Overlap
 
-#: The side in pixels of the sites in label files and site grids.
-LABEL_SITE = 16
 NO_STRUCTURE = "No structure is labelled on the imagery. Check the labels' position, CRS and positive values."
 
 
@@ -32,6 +33,13 @@ class Example:
         padding = [(0, new - old) for new, old in zip(picture.valid.shape, self.known.shape, strict=True)]
         numbers, known, ground = (np.pad(each, padding) for each in (self.numbers, self.known, self.ground))
         return Example(picture, numbers, known, self.coarse, ground)
+
+
+def chip_example(picture: Picture, labels: np.ndarray, positive: Collection[int]) -> Example:
+    numbers = enlarge(np.isin(labels, list(positive)).astype(np.uint8), LABEL_SITE)
+    rows, columns = numbers.shape
+    whole_sites = Picture(picture.pixels[:rows, :columns], picture.valid[:rows, :columns])
+    return Example(whole_sites, numbers, whole_sites.valid, coarse=True, ground=whole_sites.valid)
 
 
 def check_both_classes(examples: list[Example]) -> None:

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import reduce_cells
-from ..chips import mostly, pixels_of, touched_sites
 from ..field.inference import min_cut
+from ..geometry.scores import Overlap
+from ..labels.site_files import mostly, touched_sites
 from ..models.network import NetworkModel
+from ..models.pixels import pixels_of
 from ..network.architecture import STRIDE
-from ..scores import Overlap
 from .examples import Example
 
 #: One part in so many is held out.

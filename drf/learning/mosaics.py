@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import dilate, reduce_cells
 from ..imagery.ortho import GREY
-from .examples import LABEL_SITE, Example
+from ..labels.site_files import LABEL_SITE
+from .examples import Example
 
 CROP = 96
 ROWS, COLUMNS = 3, 4

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import enlarge, sigmoid
-from ..chips import mostly
+from ..labels.site_files import LABEL_SITE, mostly
 from ..models.network import NetworkModel
 from ..network.architecture import SITE
 from ..network.losses import site_loss, touch_loss
@@ -15,9 +15,9 @@ from ..network.optimiser import Adam
 from ..network.passes import backward, forward
 from ..network.targets import site_means, targets
 from ..network.tiles import Tiles
-from ..parallel import Workers
 from ..progress import Progress
-from .examples import LABEL_SITE, Example, Trained
+from ..runtime.workers import Workers
+from .examples import Example, Trained
 from .holdout import hold_out, scores
 from .mosaics import Mosaic, Mosaics
 

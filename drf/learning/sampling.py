@@ -6,11 +6,11 @@ import numpy as np
 import shapely
 
 from ..arrays import dilate
-from ..ground import centres
+from ..geometry.ground import centres
+from ..geometry.polygons import as_array, burn_in, clip, polygon_parts
+from ..geometry.windows import WINDOW, Window
 from ..imagery.ortho import Ortho
-from ..imagery.windows import WINDOW, Window
-from ..labels import NEGATIVE, POSITIVE, UNKNOWN, Labels
-from ..polygons import as_array, burn_in, clip, polygon_parts
+from ..labels.layers import NEGATIVE, POSITIVE, UNKNOWN, Labels
 from .examples import Example
 
 MOST_WINDOWS = 160

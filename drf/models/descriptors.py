@@ -11,8 +11,8 @@ from ..arrays import round_up
 from ..errors import DrfError
 from ..field.field import Field
 from ..field.potentials import Basis
+from ..geometry.windows import Window
 from ..imagery.ortho import Picture
-from ..imagery.windows import Window
 from ..runtime.blas import matmul
 from ..sites.graph import Sites
 from ..sites.supports import Support

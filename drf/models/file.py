@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..choices import PRESETS
 from ..errors import DrfError
+from ..options import PRESETS
 from .model import Card, Model
 from .network import NetworkModel
 

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..field.field import Field
+from ..geometry.windows import Window
 from ..imagery.ortho import Picture
 from ..imagery.radiometry import RGB
-from ..imagery.windows import Window
 from ..outlines.proposals import FEATURES
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import dilate, reduce_cells, sigmoid
 from ..field.field import Field
+from ..geometry.windows import Window
 from ..imagery.ortho import Picture
-from ..imagery.windows import Window
 from ..network.architecture import CONTEXT, OUTPUTS, PATCH, SITE, STRIDE, Layer, check, kernel_shapes, strides
 from ..network.convolution import transformed
 from ..network.passes import outputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import dilate, first_of_runs, sigmoid
-from ..imagery.windows import Window
+from ..geometry.windows import Window
 from .adjacency import ROW, components, look_up
 
 #: Inside a building; on a wall; no-data near a building.

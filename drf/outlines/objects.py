@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 import shapely
 
-from ..choices import TOLERANCE_M
-from ..imagery.windows import Window
-from ..polygons import affine
+from ..geometry.polygons import affine
+from ..geometry.windows import Window
+from ..options import TOLERANCE
 from .adjacency import connected, neighbours
 from .cells import VOID, CellImages, Cells, gather_cells
 from .proposals import FEATURES, merge
@@ -69,7 +69,7 @@ def draw(
     numbers, regions = merge(cells, near, separate(cells, near, metres), metres, np.array(merging))
     traced = trace(cells, near, numbers, None if style == "sites" else level, _SMALLEST_HOLE_M2 / metres**2)
     if style == "regularised" and metres <= _LARGEST_SITE_WITH_WALLS_M:
-        polygons = regularise(traced, TOLERANCE_M / metres)
+        polygons = regularise(traced, TOLERANCE.default / metres)
     else:
         polygons = traced if style == "sites" else shapely.simplify(traced, 0.1)
     return Objects(affine(polygons, to_pixels), regions.features, voids)

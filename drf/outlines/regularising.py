@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from ..arrays import first_of_runs
-from ..polygons import polygon_parts, repaired, subtract
+from ..geometry.polygons import polygon_parts, repaired, subtract
 from .walls import Walls, fit_walls, successors, sums, unit
 
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..imagery.windows import Window
+from ..geometry.windows import Window
 from .cells import VOID, Cells, groups
 
 #: In cells. Only cells that touch must be drawn together, but they are grouped faster on a lattice this coarse.

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from ..polygons import polygon_parts, without
+from ..geometry.polygons import polygon_parts, without
 from .objects import Objects
 from .regularising import meeting_pairs, trimmed
 

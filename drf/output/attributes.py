@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import DrfError
-from ..tables import Field, Table, as_text, object_column
+from ..geometry.tables import Field, Table, as_text, object_column
 from .formats import CSV, GEOJSON, GML, KML, SHAPEFILE, LayerFormat
 
 SHAPEFILE_TEXT_BYTES = 254

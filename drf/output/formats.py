@@ -8,10 +8,6 @@ from pathlib import Path
 
 from ..errors import DrfError
 
-GEOTIFF = (".tif", ".tiff")
-HTML = (".html", ".htm")
-MODEL = (".drf",)
-
 
 @dataclass(frozen=True)
 class Schema:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import shapely
 
-from ..tables import Table
+from ..geometry.tables import Table
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 

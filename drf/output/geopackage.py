@@ -15,8 +15,8 @@ import numpy as np
 import shapely
 
 from ..errors import DrfError
+from ..geometry.tables import Field, Table
 from ..progress import Progress
-from ..tables import Field, Table
 
 #: How long another program may keep the database locked before the job gives up.
 WAIT_SECONDS = 60

@@ -11,12 +11,12 @@ from typing import Protocol
 import shapely
 
 from ..errors import DrfError
-from ..files import split_layer
 from ..geometry.antimeridian import wrapped
-from ..ground import Crs, Shapes
-from ..polygons import as_array, as_multipolygons
+from ..geometry.ground import Crs, Shapes
+from ..geometry.layer_files import split_layer
+from ..geometry.polygons import as_array, as_multipolygons
+from ..geometry.tables import Table, check_readable, with_attributes
 from ..progress import SILENT, Progress
-from ..tables import Table, check_readable, with_attributes
 from . import geojson, geopackage
 from .attributes import declare_decimals, fit_attributes
 from .field_names import fit_names

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import DrfError
-from ..files import split_layer
+from ..geometry.layer_files import split_layer
+from ..options import GEOTIFF_ENDINGS
 from .drafts import DraftFolder
-from .formats import ALL_FORMATS, DATABASES, GEOTIFF
+from .formats import ALL_FORMATS, DATABASES
 
 #: They follow a raster's whole name.
 _RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -35,7 +36,7 @@ def writing(path: str | Path) -> Iterator[None]:
 def sidecars(path: Path) -> list[Path]:
     """Return the other files that may belong to the output at `path`."""
     ending = path.suffix.lower()
-    if ending in GEOTIFF:
+    if ending in GEOTIFF_ENDINGS:
         return [path.with_name(path.name + each) for each in _RASTER_SIDECARS]
     endings = ALL_FORMATS[ending].sidecars if ending in ALL_FORMATS else ()
     if ending in DATABASES:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..errors import DrfError
-from ..ground import Crs
+from ..geometry.ground import Crs
 from .paths import sidecars
 
 #: Datasets that keep their CRS in it.

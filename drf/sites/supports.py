@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_matrix, identity
 
 from ..arrays import enlarge
-from ..choices import SUPPORTS
 from ..errors import DrfError
-from ..requirements import require
+from ..options import SUPPORTS
+from ..runtime.requirements import require
 from .graph import Sites, lattice, regions
 
 SCALES = 3

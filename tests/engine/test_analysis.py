@@ -8,13 +8,13 @@ from rasterio.features import geometry_mask
 from shapely.affinity import translate
 
 from drf import api
-from drf.assess import assess
-from drf.density import density, grid_cells
 from drf.errors import DrfError
-from drf.ground import Shapes, areas_m2
+from drf.geometry.assessment import score_polygons
+from drf.geometry.ground import Shapes, areas_m2
+from drf.geometry.polygons import as_array
 from drf.io.crs import parse_crs
-from drf.polygons import as_array
-from drf.regularize import regularize
+from drf.jobs.density import count_per_zone, grid_cells
+from drf.jobs.regularize import regularized
 from scripts.town import CRS
 from tests import forms
 from tests.helpers import columns_in, iou, overlap, polygons_in, town_box, write_layer, write_raster
@@ -39,24 +39,26 @@ def test_scores_that_can_be_checked_by_hand():
     reference = shapes(box(0, 0, 10, 10), box(20, 0, 30, 10), box(40, 0, 42, 2))
     found = shapes(box(0, 0, 10, 8), box(0, 0, 10, 8), box(60, 0, 70, 10), shapely.Polygon(), None)
     expected = {"iou": 80 / 304, "precision": 80 / 180, "recall": 80 / 204, "object_f1": 2 / 5}
-    assert assess(found, reference).figures == pytest.approx(expected)
-    assert assess(found, reference, shapes(box(0, 0, 15, 8))).area.iou == pytest.approx(1)
-    assert assess(shapes(), reference).figures["iou"] == 0
+    assert score_polygons(found, reference).figures == pytest.approx(expected)
+    assert score_polygons(found, reference, shapes(box(0, 0, 15, 8))).area.iou == pytest.approx(1)
+    assert score_polygons(shapes(), reference).figures["iou"] == 0
     with pytest.raises(DrfError, match="no polygons"):
-        assess(found, shapes())
+        score_polygons(found, shapes())
 
 
 def test_a_dissolved_layer_counts_building_by_building(town):
     separate, dissolved = shapes(*town.buildings), shapes(shapely.union_all(town.buildings))
-    assert assess(separate, dissolved).objects.f1 == 1
-    assert density(dissolved, shapes(forms.WHOLE)).columns["count"].tolist() == [len(town.buildings)]
-    assert density(shapes(box(0, 0, 5, 5) | box(6, 0, 9, 5)), shapes(box(0, 0, 9, 9))).columns["count"].tolist() == [1]
+    assert score_polygons(separate, dissolved).objects.f1 == 1
+    assert count_per_zone(dissolved, shapes(forms.WHOLE)).columns["count"].tolist() == [len(town.buildings)]
+    assert count_per_zone(shapes(box(0, 0, 5, 5) | box(6, 0, 9, 5)), shapes(box(0, 0, 9, 9))).columns[
+        "count"
+    ].tolist() == [1]
     with pytest.raises(DrfError, match="only points or lines"):
         shapes(*shapely.centroid(town.buildings))
 
 
 def test_a_building_on_a_border_is_counted_once_and_its_area_split():
-    table = density(
+    table = count_per_zone(
         shapes(box(90, 0, 110, 10), box(0, 0, 10, 5), box(150, 0, 160, 4)),
         shapes(box(0, 0, 100, 100), box(100, 0, 200, 100), box(0, 200, 9, 209)),
     )
@@ -70,7 +72,7 @@ def test_a_building_on_a_border_is_counted_once_and_its_area_split():
 @given(st.floats(15, 900), st.sampled_from(["square", "hexagon"]), st.sampled_from([CRS, "EPSG:4326", "EPSG:3857"]))
 def test_density_totals_add_up(town, size, shape, crs):
     buildings = shapes(*shapes(*town.buildings, crs=CRS).to(parse_crs(crs)), crs=crs)
-    columns = density(buildings, grid_cells(buildings, size, shape)).columns
+    columns = count_per_zone(buildings, grid_cells(buildings, size, shape)).columns
     assert columns["count"].sum() == len(town.buildings)
     assert columns["built_m2"].sum() == pytest.approx(areas_m2(town.buildings, parse_crs(CRS)).sum(), rel=1e-5)
     assert columns["zone_m2"] == pytest.approx(size**2 * (1 if shape == "square" else 0.75**0.5), rel=0.005)
@@ -98,7 +100,7 @@ def test_regularize_straightens_any_layer_and_keeps_its_attributes(crs, town, tm
 def test_regularize_creates_no_overlaps_and_loses_no_feature(seed):
     points = shapely.multipoints(np.random.default_rng(seed).uniform(0, 40, (25, 2)))
     cells = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(points)), box(0, 0, 40, 40))
-    drawn = regularize(shapes(*cells), 1.25).geometries
+    drawn = regularized(shapes(*cells), 1.25).geometries
     assert shapely.is_valid(drawn).all()
     assert (shapely.area(drawn) > 0).all()
     assert overlap(drawn) < 1e-6

@@ -5,26 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
 from drf import api
-from drf.chips import format_labels, read_labels
 from drf.errors import DrfError
-from drf.exportchips import export_chips
-from drf.io.vectors import read_table
-from drf.labels import choose_labels
-from drf.scores import Overlap
+from drf.geometry.scores import Overlap
+from drf.labels.site_files import format_labels, read_labels
 from scripts.plugin_zip import ROOT
 
 
 @pytest.fixture(scope="module")
 def chips(ortho, truth, tmp_path_factory):
-    labels, folders = choose_labels(*read_table(truth), "truth"), []
-    for rotate in (True, False):
-        folders.append(tmp_path_factory.mktemp("chips"))
-        export_chips(
-            api.open_raster(ortho), labels, None, folders[-1], lambda path, p: Image.fromarray(p).save(path), 12, rotate
-        )
+    folders = [tmp_path_factory.mktemp("chips") for _ in range(2)]
+    for folder, rotate in zip(folders, (True, False), strict=True):
+        api.exportchips(ortho, truth, folder, count=12, rotate=rotate)
     return folders
 
 

@@ -8,7 +8,7 @@ import pytest
 import drf
 from drf.cli import main
 from drf.errors import DrfError
-from drf.requirements import require
+from drf.runtime.requirements import require
 from tests.helpers import iou, polygons_in
 
 
@@ -46,8 +46,11 @@ def test_a_missing_or_old_library_comes_with_its_install_step():
         require("shapely", 99)
 
 
-def test_the_examples_in_docstrings_run():
-    names = [module.name for module in pkgutil.walk_packages(drf.__path__, "drf.") if module.name != "drf.__main__"]
-    results = [doctest.testmod(import_module(name)) for name in names]
+def test_the_examples_in_docstrings_run(town, tmp_path, monkeypatch):
+    town.save(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names = [module.name for module in pkgutil.walk_packages(drf.__path__, "drf.")]
+    # The functions of `api` have the examples of their jobs.
+    results = [doctest.testmod(import_module(name)) for name in names if name not in ("drf.__main__", "drf.api")]
     assert sum(each.attempted for each in results) > 0
     assert not any(each.failed for each in results)

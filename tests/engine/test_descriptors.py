@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drf import api, descriptors
-from drf.choices import DESCRIPTORS
 from drf.errors import DrfError
 from drf.imagery.ortho import Picture
 from drf.models.descriptors import Describer
+from drf.options import FAMILIES
 from drf.sites.supports import Support
 from tests import forms
 from tests.helpers import columns_in, overlap, polygons_in, town_box, write_layer
@@ -67,7 +67,7 @@ def test_no_data_adds_no_edges():
 
 @given(st.integers(2, 20), st.integers(1, 20))
 def test_patches_of_any_size_and_stride_count_their_own_pixels(size, stride):
-    describer = Describer(Support.named("patches", size, stride), tuple(set(DESCRIPTORS) - {"words"}), {})
+    describer = Describer(Support.named("patches", size, stride), tuple(set(FAMILIES) - {"words"}), {})
     side = describer.layout.margin * 2 + describer.layout.unit
     cut = describer.support.cut(np.zeros((side, side, 3), np.uint8))
     counts = cut.pool(np.bincount(cut.atom_of_pixels.ravel())[:, None].astype("f4"), 2)

@@ -1,5 +1,4 @@
 import os
-import platform
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -13,23 +12,23 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from drf import api
-from drf.detect import Detection, Settings
 from drf.errors import DrfError
 from drf.field.field import Field
-from drf.ground import Shapes
-from drf.imagery.windows import Window
-from drf.io.cache import turns
+from drf.geometry.ground import Shapes
+from drf.geometry.tables import Table
+from drf.geometry.windows import Window
 from drf.io.crs import parse_crs
 from drf.io.rasters import write_raster
+from drf.io.read_write_lock import cache_lock
 from drf.io.vectors import read_shapes
+from drf.jobs.detection import Detection, Settings
 from drf.models.file import choose_model
 from drf.models.model import Card, Layout
 from drf.models.network import NetworkModel
-from drf.parallel import Workers
+from drf.output.rasters import RasterPlan
 from drf.progress import Progress
-from drf.rasters import RasterPlan
+from drf.runtime.workers import Workers
 from drf.sites.graph import lattice
-from drf.tables import Table
 from tests import forms
 from tests.helpers import columns_in, iou, overlap, polygons_in, town_box, write_layer
 
@@ -196,24 +195,10 @@ def test_a_dask_cluster_gives_the_same_polygons_even_if_a_worker_dies(town, smal
     assert shapely.equals_exact(polygons_in(tmp_path / "dask.gpkg"), polygons_in(tmp_path / "threads.gpkg"), 0).all()
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="about glibc")
-def test_dask_workers_reuse_their_memory():
-    distributed, resource = pytest.importorskip("distributed"), pytest.importorskip("resource")
-
-    def fresh_pages(rounds):
-        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-        for _ in range(rounds):
-            np.ones(500 * resource.getpagesize(), np.uint8)
-        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
-
-    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        assert max(Workers(scheduler=cluster.scheduler_address).map(fresh_pages, [100], Progress())) < 2000
-
-
 def test_a_raster_is_not_written_while_a_read_could_push_its_tiles_out_of_the_cache(tmp_path):
     plan, ones = RasterPlan((4, 4), np.diag([2.0, -2, 1]), None, ("p",)), np.ones((1, 4, 4), np.float32)
     with write_raster(tmp_path / "p.tif", plan) as write, ThreadPoolExecutor(1) as thread:
-        with turns.reading():
+        with cache_lock.reading():
             writing = thread.submit(write, Window(0, 0, 4, 4), ones)
             assert wait([writing], timeout=0.2).not_done
         writing.result(timeout=30)

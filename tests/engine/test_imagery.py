@@ -7,12 +7,12 @@ from rasterio import Affine
 
 from drf import api
 from drf.errors import DrfError
-from drf.ground import Shapes
+from drf.geometry.ground import Shapes
+from drf.geometry.polygons import as_array
+from drf.geometry.windows import Window, blocks
 from drf.imagery.ortho import Ortho
 from drf.imagery.resampling import Axis, resample
-from drf.imagery.windows import Window, blocks
 from drf.io.vectors import read_shapes
-from drf.polygons import as_array
 from tests import forms
 from tests.helpers import columns_in, iou, polygons_in, town_box, write_raster
 

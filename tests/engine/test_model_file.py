@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from drf.choices import PRESETS
 from drf.errors import DrfError
 from drf.imagery.ortho import Picture
 from drf.models.file import MOST_BYTES, choose_model, load_model, preset_path, save_model
+from drf.options import PRESETS
 
 fuzzing = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 junk = st.recursive(

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapely.affinity import rotate
 
-from drf.choices import OUTLINES
-from drf.imagery.windows import Window
+from drf.geometry.polygons import affine, as_array, burn, clip
+from drf.geometry.windows import Window
+from drf.options import OUTLINES
 from drf.outlines.cells import CellImages, gather_cells
 from drf.outlines.objects import draw, outline_regions
 from drf.outlines.regularising import regularise
 from drf.outlines.trimming import Trimmer
-from drf.polygons import affine, as_array, burn, clip
 from tests.helpers import iou, overlap
 
 seeds = st.integers(0, 10**6)

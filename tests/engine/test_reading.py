@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drf import api
+from drf.geometry.windows import Window
 from drf.imagery import strips
 from drf.imagery.radiometry import RGB, choose_radiometry
-from drf.imagery.readers import on_lasting_thread
 from drf.imagery.source import Band, Facts
 from drf.imagery.strips import Strips
-from drf.imagery.windows import Window
+from drf.runtime.lasting_threads import on_lasting_thread
 from tests import forms
 
 

@@ -9,13 +9,13 @@ from scipy.signal import correlate
 
 from drf import api
 from drf.arrays import enlarge, logit, reduce_cells
-from drf.detect import Detection, Settings
+from drf.geometry.tables import Table
+from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho, Picture
-from drf.imagery.windows import Window
+from drf.jobs.detection import Detection, Settings
 from drf.models.file import choose_model
 from drf.network.architecture import PATCH, Layer, kernel_shapes
 from drf.network.passes import outputs
-from drf.tables import Table
 from tests.helpers import iou
 
 SMALL = (

@@ -7,16 +7,16 @@ from rasterio.features import geometry_mask
 
 from drf import api
 from drf.errors import DrfError
-from drf.ground import Shapes
+from drf.geometry.ground import Shapes
+from drf.geometry.polygons import as_array
+from drf.geometry.tables import Table
 from drf.imagery.ortho import Ortho
 from drf.io.crs import parse_crs
-from drf.labels import choose_labels
+from drf.labels.layers import choose_labels
 from drf.learning.sampling import MOST_WINDOWS, Sampler
 from drf.models.descriptors import DescriptorModel
 from drf.models.file import choose_model, load_model
-from drf.polygons import as_array
 from drf.progress import Progress
-from drf.tables import Table
 from scripts.town import CRS
 from tests import forms
 from tests.helpers import iou, polygons_in, town_box, write_layer

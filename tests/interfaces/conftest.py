@@ -22,6 +22,9 @@ class Python:
     def density(self, buildings, output, zones):
         api.density(buildings, output, zones=zones)
 
+    def change(self, before, after, output, area):
+        api.change(before, after, output, area=area)
+
 
 class Qgis:
     def __init__(self, core, run):
@@ -43,6 +46,9 @@ class Qgis:
 
     def density(self, buildings, output, zones):
         self._run("density", INPUT=buildings, ZONES=zones, OUTPUT=output)
+
+    def change(self, before, after, output, area):
+        self._run("change", BEFORE=before, AFTER=after, AREA=area, OUTPUT=output)
 
 
 @pytest.fixture(params=["python", pytest.param("qgis", marks=pytest.mark.qgis)])

@@ -6,11 +6,11 @@ import pytest
 import rasterio
 import shapely
 from rasterio.crs import CRS
-from rasterio.transform import from_origin
+from rasterio.transform import Affine, from_origin
 from rasterio.warp import transform
 
 from drf.io.vectors import read_shapes
-from tests.helpers import columns_in, contents, iou, polygons_in, write_layer, write_raster
+from tests.helpers import columns_in, contents, iou, polygons_in, town_box, write_layer, write_raster
 
 US_FOOT = 1200 / 3937
 #: A definition, the top left corner of a raster in it, and metres per unit.
@@ -75,6 +75,15 @@ def test_a_target_crs_is_kept(code, name, jobs, corner, out):
     jobs.detect(corner, out / "plain.gpkg")
     jobs.detect(corner, out / name, target_crs=code)
     assert iou(polygons_in(out / name), polygons_in(out / "plain.gpkg")) > 0.999
+
+
+def test_an_area_without_a_crs_is_in_that_of_the_later_orthophoto(jobs, town, ortho, out, tmp_path):
+    shifted = "+proj=tmerc +lon_0=15 +k=0.9996 +x_0=600000 +datum=WGS84"
+    before = write_raster(tmp_path / "a.tif", town.pixels, Affine.translation(100_000, 0) * town.transform, shifted)
+    area = town_box(0, 0, 120, 120)
+    jobs.change(before, ortho, out / "a.gpkg", write_layer(tmp_path / "area.shp", [area], None))
+    assert set(columns_in(out / "a.gpkg")["change"]) == {"unchanged"}
+    assert shapely.within(polygons_in(out / "a.gpkg"), area.buffer(0.01)).all()
 
 
 def test_kml_is_in_wgs_84(jobs, houses, out):

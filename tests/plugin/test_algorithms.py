@@ -10,7 +10,7 @@ import shapely
 import threadpoolctl
 
 from drf import api
-from drf.chips import read_labels
+from drf.labels.site_files import read_labels
 from drf.models.file import load_model
 from tests import forms
 from tests.helpers import columns_in, contents, disk_full_after, iou, polygons_in, town_box, write_layer

@@ -31,10 +31,8 @@ def test_the_commands_in_the_docs_run(page, environment, town_files, tmp_path):
 
 
 def test_the_reference_names_every_parameter(core):
-    reference = (ROOT / "docs/algorithms.md").read_text("utf-8")
+    reference = (ROOT / "docs/options.md").read_text("utf-8")
     for algorithm in core.QgsApplication.processingRegistry().providerById("drf").algorithms():
-        names = [
-            algorithm.id(),
-            *(each.name() for each in [*algorithm.parameterDefinitions(), *algorithm.outputDefinitions()]),
-        ]
+        definitions = [*algorithm.parameterDefinitions(), *algorithm.outputDefinitions()]
+        names = [algorithm.id(), *(each.name() for each in definitions)]
         assert [name for name in names if name not in reference] == []

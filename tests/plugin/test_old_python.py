@@ -31,7 +31,7 @@ def output(*command, **options):
 def test_all_that_qgis_loads_at_its_start_is_written_for_python_3_9(tmp_path):
     (tmp_path / NAME).symlink_to(ROOT)
     files = output(sys.executable, "-c", LOADING, cwd=tmp_path).splitlines()
-    assert str(tmp_path / NAME / "algorithms/detect.py") in files
+    assert str(tmp_path / NAME / "drf/options.py") in files
     output(sys.executable, "-m", "ruff", "check", "--isolated", "--target-version=py39", "--select=FA102", *files)
     output(
         Path(sys.executable).with_name("vermin"), "--target=3.9-", "--violations", "--no-tips", "--processes=1", *files
@@ -41,8 +41,8 @@ def test_all_that_qgis_loads_at_its_start_is_written_for_python_3_9(tmp_path):
 def test_python_3_9_is_told_what_is_needed():
     need(OLD_PYTHON.exists(), "Python 3.9")
     script = (
-        "import drf.choices, drf.errors, drf.output.formats, drf.requirements\n"
-        "try: drf.requirements.require_engine()\n"
+        "import drf.options, drf.errors, drf.output.formats, drf.runtime.requirements\n"
+        "try: drf.runtime.requirements.require_engine()\n"
         "except drf.errors.DrfError as error: print(error)"
     )
     message = output(OLD_PYTHON, "-B", "-E", "-c", script, cwd=ROOT)

@@ -1,0 +1,60 @@
+"""Folders of chips: `NNN.jpg` pictures with `NNN.txt` site labels."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DrfError
+from ..geometry.windows import Window
+from ..imagery.ortho import Picture
+from ..imagery.radiometry import RGB, choose_radiometry
+from ..imagery.source import Source
+from ..labels.site_files import LABEL_SITE, read_labels
+from ..learning.examples import Example, chip_example
+from ..learning.recipe import Recipe
+from ..progress import Progress
+from .host import Host, Overrides
+
+LARGEST_SIDE = 2048
+MOST_PIXELS = 40_000_000
+
+
+def chip_paths(folder: str | Path) -> list[Path]:
+    paths = sorted(path for path in Path(folder).glob("[!.]*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    if not paths:
+        raise DrfError(f"There are no chips (NNN.jpg) in {folder}.")
+    return paths
+
+
+def chip_picture(source: Source, channels: tuple[str, ...] = RGB) -> Picture:
+    """Chips have no georeference, so their pixels are taken as the working grid."""
+    facts = source.facts
+    if not LABEL_SITE <= min(facts.shape) <= max(facts.shape) <= LARGEST_SIDE:
+        raise DrfError(f"{facts.name} must measure {LABEL_SITE} to {LARGEST_SIDE} pixels each way to be a chip.")
+    radiometry = choose_radiometry(source, 1, channels)
+    planes = radiometry.to_bytes(source.read(Window(0, 0, *facts.shape), 1, radiometry.channels))
+    return Picture(np.ascontiguousarray(planes.transpose(1, 2, 0)), np.ones(facts.shape, bool))
+
+
+def read_chip(host: Host, path: Path, channels: tuple[str, ...]) -> Picture:
+    return chip_picture(host.raster(path, Overrides(), ()), channels)
+
+
+def read_examples(
+    host: Host, paths: list[Path], recipe: Recipe, positive: Collection[int | str], progress: Progress
+) -> list[Example]:
+    """A seeded sample of the chips, if there are more than fit in memory."""
+    if not all(str(value).isdecimal() for value in positive):
+        raise DrfError("The positive values of site labels are whole numbers, such as 1,2.")
+    examples, pixels = [], 0
+    for done, index in enumerate(np.random.default_rng(recipe.seed).permutation(len(paths))):
+        progress.report(done / len(paths))
+        if pixels > MOST_PIXELS:
+            progress.warn(f"Only {done:,} of the {len(paths):,} chips fit in memory. They were chosen at random.")
+            break
+        picture = read_chip(host, paths[index], recipe.channels)
+        labels = read_labels(paths[index].with_suffix(".txt"), picture.valid.shape)
+        examples.append(chip_example(picture, labels, [int(value) for value in positive]))
+        pixels += picture.valid.size
+    return examples

@@ -1,0 +1,131 @@
+"""Site grids: squares of 16 working pixels for users to label, empty or filled in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ..errors import DrfError
+from ..geometry.assessment import covered_shares
+from ..geometry.ground import Shapes
+from ..geometry.polygons import affine
+from ..geometry.tables import Table
+from ..geometry.windows import Window
+from ..imagery.ortho import Ortho
+from ..imagery.source import Source
+from ..labels.site_files import LABEL_SITE, TOUCHED, format_labels, read_labels
+from ..models.file import choose_model
+from ..models.model import Card, Model
+from ..options import (
+    COLUMN,
+    LABEL,
+    PREFILL,
+    ROW,
+)
+from ..output.publication import staged
+from ..progress import SILENT, Progress
+from ..runtime.workers import ALL_CORES, Workers
+from .detection import Detection
+from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+
+MOST_SITES = 500_000
+
+
+def _squares(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return shapely.box(*(np.array([columns, rows, columns + 1, rows + 1]) * LABEL_SITE))
+
+
+def site_grid(
+    source: Source,
+    areas: Sequence[Shapes] = (),
+    model: Model | None = None,
+    workers: Workers = ALL_CORES,
+    progress: Progress = SILENT,
+) -> Table:
+    """The label is masked, or with a model 1 where the site touches what it finds and 0 elsewhere."""
+    ortho = Ortho(source, Card().pixel_size, areas=areas)
+    top, left, bottom, right = cells = Window.around(ortho.region).in_cells(LABEL_SITE)
+    if cells.shape[0] * cells.shape[1] > MOST_SITES:
+        raise DrfError(f"The grid would have over {MOST_SITES:,} sites. Give a smaller area or extent.")
+    rows, columns = (each.ravel() for each in np.mgrid[top:bottom, left:right])
+    inside = shapely.contains_xy(ortho.region, (columns + 0.5) * LABEL_SITE, (rows + 0.5) * LABEL_SITE)
+    rows, columns = rows[inside], columns[inside]
+    if not len(rows):
+        raise DrfError("The area is smaller than a site. Give one of at least 8 m each way.")
+    squares = ortho.to_crs(_squares(rows, columns))
+    labels = np.ma.masked_all(len(squares), np.int32)
+    if model is not None:
+        detection = Detection(source, model, areas=areas)
+        found = Table.joined(detection.run(workers, progress.part(0, 0.7))).geometries
+        needed = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
+        labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= needed
+    return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
+
+
+def chip_grid(chip: Source, label_file: Path) -> Table:
+    """The sites of a label or prediction file, over its chip."""
+    labels = read_labels(label_file, chip.facts.shape)
+    rows, columns = (each.ravel() for each in np.indices(labels.shape))
+    return Table(
+        affine(_squares(rows, columns), chip.facts.transform), {ROW: rows, COLUMN: columns, LABEL: labels.ravel()}
+    )
+
+
+def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], count: int) -> None:
+    """The inverse of `chip_grid`, from the row, column and label of the labelled ones among `count` sites."""
+    if not sites or len(sites) < count:
+        raise DrfError(f"{count - len(sites):,} sites have no label yet. A label file needs them all.")
+    rows, columns, values = np.array(sites, float).astype(int).T  # some formats give numbers back as reals or text
+    labels = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1), int)
+    if labels.size != count:
+        raise DrfError("A label file needs a full rectangle of sites.")
+    labels[rows - rows.min(), columns - columns.min()] = values
+    with staged(path) as draft:
+        draft.write_text(format_labels(labels))
+
+
+def sitegrid(
+    host: Host,
+    raster: Raster,
+    output: File | None = None,
+    *,
+    area: Polygons | None = None,
+    extent: Extent | None = None,
+    preset: str = PREFILL.default,
+    model: File | None = None,
+    label_file: File | None = None,
+    crs: str | None = None,
+    bands: Sequence[int] | None = None,
+    pixel_size: float | None = None,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+) -> Figures:
+    """Lay a grid of 8 m sites over imagery, for labelling.
+
+    Returns
+    -------
+    Result
+        `count`, the number of sites. Their fields are `site_row`, `site_col` and `label`.
+
+    Raises
+    ------
+    DrfError
+        If there would be over 500,000 sites, an input cannot be read, or the output cannot be written.
+
+    Examples
+    --------
+    >>> from drf import api
+    >>> grid = api.sitegrid("ortho.tif", preset="footprints")
+    >>> grid["count"], set(grid.columns["label"])
+    (1600, {0, 1})
+    """
+    limits = read_limits(host, area, extent)
+    source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
+    write = host.layer_output(output, source.facts.crs)
+    if label_file:
+        table = chip_grid(source, Path(label_file))
+    else:
+        labeller = choose_model(preset, model) if model or preset != PREFILL.default else None
+        table = site_grid(source, limits, labeller, Workers(workers), progress.part(0, 0.8))
+    return {"count": write([table])}

@@ -1,0 +1,92 @@
+"""The training job."""
+
+from collections.abc import Collection, Sequence
+
+from ..labels.layers import choose_labels
+from ..learning.examples import Trained
+from ..learning.recipe import Recipe, train_on_raster
+from ..models.file import save_model
+from ..options import (
+    METHOD,
+    SEED,
+)
+from ..progress import SILENT, Progress
+from ..runtime.workers import Workers
+from .host import Figures, File, Host, Overrides, Polygons, Raster, read_shapes
+from .reports import write_training
+
+
+def write_trained(host: Host, trained: Trained, output: File, report: File | None, data: str) -> Figures:
+    """Write the model and perhaps a report that names `data`, and return the held-out scores."""
+    with host.outputs.file(output) as draft:
+        save_model(trained.model, draft)
+    if report:
+        with host.outputs.file(report) as draft:
+            write_training(draft, trained, data)
+    before = {"iou_before": trained.before.iou} if trained.before else {}
+    return {**before, "iou": trained.after.iou}
+
+
+def train(
+    host: Host,
+    raster: Raster,
+    labels: Polygons,
+    output: File,
+    *,
+    area: Polygons | None = None,
+    field: str | None = None,
+    positive: Collection[object] | None = None,
+    method: str | None = None,
+    steps: int | None = None,
+    start: File | None = None,
+    descriptors: Sequence[str] | None = None,
+    support: str | None = None,
+    site_size: int | None = None,
+    stride: int | None = None,
+    near_infrared: bool = False,
+    basis: str | None = None,
+    seed: int = SEED.default,
+    report: File | None = None,
+    crs: str | None = None,
+    bands: Sequence[int] | None = None,
+    pixel_size: float | None = None,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+) -> Figures:
+    """Learn a region, or another target than buildings, from polygons, and write a model.
+
+    Returns
+    -------
+    Result
+        `iou` on ground that was held out, and for the network `iou_before`.
+
+    Raises
+    ------
+    DrfError
+        If the labels hold one class only, an input cannot be read, or an output cannot be written.
+
+    Examples
+    --------
+    >>> from drf import api
+    >>> api.train("ortho.tif", "buildings.gpkg", "town.drf", steps=5)["iou"] > 0.5
+    True
+    """
+    recipe = Recipe.of(
+        METHOD.default,
+        method=method,
+        seed=seed,
+        steps=steps,
+        start=start,
+        descriptors=descriptors,
+        support=support,
+        site_size=site_size,
+        stride=stride,
+        basis=basis,
+        near_infrared=near_infrared,
+    )
+    layer = host.layer(labels)
+    chosen = choose_labels(layer.table, layer.shapes.crs, layer.shapes.name, field, positive or ())
+    limit = None if area is None else read_shapes(host, area)
+    source = host.raster(raster, Overrides(crs, bands, pixel_size), [limit or layer.shapes])
+    trained = train_on_raster(source, chosen, limit, recipe, Workers(workers), progress)
+    return write_trained(host, trained, output, report, f"{source.facts.name} and {layer.shapes.name}")
