@@ -49,10 +49,11 @@ class FileHost:
             if option.kind in (Kind.LAYER, Kind.FILE) and _is_path(value):
                 input_files.append(value)
             elif option.kind in (Kind.LAYER_OUTPUT, Kind.RASTER_OUTPUT, Kind.FILE_OUTPUT) and value:
-                if option.endings:
-                    check_ending(value, option.endings)
                 self._output_files.append(value)
         check_outputs(self._output_files, input_files)
+        for option in job.options:
+            if option.kind in (Kind.RASTER_OUTPUT, Kind.FILE_OUTPUT):
+                check_ending(arguments.get(option.name), option.endings)
 
     def raster(self, raster: Raster, overrides: Overrides, limits: Sequence[Shapes]) -> Source:
         if not isinstance(raster, FileSource):

@@ -163,10 +163,17 @@ def _numbers(value: Any, count: int, label: str, meaning: str) -> tuple[float, .
     return numbers
 
 
-def _choice(option: Option, value: Any, label: str) -> str:
+def _choice(option: Option, value: Any, refusal: str) -> str:
     if not (isinstance(value, str) and value in option.choices):
-        raise DrfError(f"{label} cannot be {value!r}. Choose among {', '.join(option.choices)}.")
+        raise DrfError(f"{refusal} {value!r}. Choose among {', '.join(option.choices)}.")
     return value
+
+
+def _bands(value: Any, label: str) -> tuple[int, ...]:
+    numbers = _numbers(value, 3, label, "those of the red, green and blue bands")
+    if not all(number.is_integer() for number in numbers):
+        raise DrfError(f"{label} must be whole numbers, not {value!r}.")
+    return tuple(map(int, numbers))
 
 
 def checked(option: Option, value: Any, label: str) -> Any:
@@ -175,15 +182,17 @@ def checked(option: Option, value: Any, label: str) -> Any:
     if kind in (Kind.NUMBER, Kind.INTEGER):
         return _number(option, value, label)
     if kind is Kind.CHOICE:
-        return _choice(option, value, label)
+        return _choice(option, value, f"{label} cannot be")
     if kind is Kind.CHOICES:
-        return tuple(_choice(option, each, label) for each in as_list(value))
+        return tuple(_choice(option, each, f"There is no {option.name.removesuffix('s')}") for each in as_list(value))
+    if kind is Kind.SWITCH:
+        return bool(value)
     if kind is Kind.VALUES:
         return tuple(as_list(value))
     if kind is Kind.EXTENT:
         return _numbers(value, 4, label, "xmin, ymin, xmax and ymax")
     if kind is Kind.BANDS:
-        return tuple(map(int, _numbers(value, 3, label, "those of the red, green and blue bands")))
+        return _bands(value, label)
     if kind in PATHS and not isinstance(value, (str, os.PathLike)):
         raise DrfError(f"{label} must be a path, not {value!r}.")
     return value

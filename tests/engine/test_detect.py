@@ -165,7 +165,7 @@ def test_threshold_smallest_area_and_target_crs(ortho, clean, tmp_path):
 
 @pytest.mark.parametrize("ending", ["gpkg", "geojson", "fgb", "shp"])
 def test_every_format_holds_all_batches_in_order(ending, ortho, small_blocks, tmp_path, monkeypatch):
-    monkeypatch.setattr("drf.tables._ROWS_PER_BATCH", 20)
+    monkeypatch.setattr("drf.geometry.tables._ROWS_PER_BATCH", 20)
     count = api.detect(ortho, tmp_path / f"found.{ending}")["count"]
     assert columns_in(tmp_path / f"found.{ending}")["id"].tolist() == list(range(1, count + 1))
     assert read_shapes(tmp_path / f"found.{ending}").crs.code == "EPSG:32633"

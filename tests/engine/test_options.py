@@ -44,6 +44,7 @@ def test_the_reference_page_is_up_to_date():
     ("options", "kind"),
     [
         ({"near_infrared": False, "stride": None, "descriptors": None, "steps": 1}, "network"),
+        ({"near_infrared": np.False_, "steps": 1}, "network"),
         ({"descriptors": ["statistics"]}, "descriptors"),
         ({"descriptors": "statistics,indices", "site_size": np.int64(16)}, "descriptors"),
     ],
@@ -82,6 +83,7 @@ def test_an_extent_may_be_any_sequence_of_four_numbers(ortho):
         {"workers": 1.5},
         {"outline": ["smooth"]},
         {"model": 3},
+        {"bands": (1.5, 2, 3)},
     ],
     ids=repr,
 )

@@ -88,7 +88,7 @@ def test_the_zip_meets_the_plugin_repositorys_rules(tmp_path):
     assert path.stat().st_size < 25e6
     assert {name.partition("/")[0] for name in names} == {NAME}
     assert not [name for name in names if name.endswith((".pyc", ".so", ".dll", ".pyd", ".exe")) or "/." in name]
-    assert {f"{NAME}/LICENSE", f"{NAME}/drf/threadpoolctl.py"} <= set(names)
+    assert {f"{NAME}/LICENSE", f"{NAME}/drf/runtime/threadpoolctl.py"} <= set(names)
     assert f'version = "{metadata["general"]["version"]}"' in (ROOT / "pyproject.toml").read_text()
     for check in (["bandit", "-q", "-r"], ["flake8", "--select=QGS4"]):
         finished = subprocess.run(
