@@ -11,7 +11,7 @@ from scipy.signal import fftconvolve
 from drf import api
 from drf.geometry.assessment import covered_shares
 from drf.geometry.ground import Shapes, areas_m2
-from drf.geometry.polygons import repaired
+from drf.geometry.polygons import repair_polygons
 from drf.geometry.tables import Table
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes, read_table
@@ -63,7 +63,7 @@ def paint_out(raster: Path, truth: np.ndarray, chosen: np.ndarray, painted: Path
 
 def demolished(raster: Path, truth: Shapes) -> tuple[float, int]:
     """The share of painted-out buildings that are reported, and their number."""
-    polygons = repaired(truth.polygons)
+    polygons = repair_polygons(truth.polygons)
     gone = paint_out(raster, polygons, polygons[_chosen(truth, 10)], WORK / "painted.tif")
     api.change(raster, WORK / "painted.tif", WORK / "change.gpkg")
     table = read_table(WORK / "change.gpkg")[0]
@@ -72,7 +72,7 @@ def demolished(raster: Path, truth: Shapes) -> tuple[float, int]:
 
 def unmapped(raster: Path, truth: Shapes) -> tuple[float, float]:
     """The share of removed buildings that are reported, and the share of large reports that are right."""
-    polygons, removed = repaired(truth.polygons), _chosen(truth, 5)
+    polygons, removed = repair_polygons(truth.polygons), _chosen(truth, 5)
     write_tables(WORK / "map.gpkg", [Table(np.delete(polygons, removed), {})], truth.crs)
     api.audit(raster, WORK / "map.gpkg", WORK / "audit.gpkg")
     table = read_table(WORK / "audit.gpkg")[0]

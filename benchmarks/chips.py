@@ -13,7 +13,7 @@ from drf.io.mosaic import open_raster
 from drf.jobs.chips import chip_paths, chip_picture
 from drf.labels.site_files import read_labels, touched_sites
 from drf.models.file import load_model
-from drf.models.pixels import pixels_of
+from drf.models.pixels import sites_to_pixels
 
 from .common import DATA, WORK, heading, row
 
@@ -32,7 +32,7 @@ def labeller(name: str, positive: tuple[int, ...], **recipe: Any) -> Callable[[s
     def label(inference: str, offset: float) -> Pairs:
         infer = INFERENCE[inference]
         return [
-            (touched_sites(pixels_of(field, infer(field.shifted(offset)), picture)), true)
+            (touched_sites(sites_to_pixels(field, infer(field.shifted(offset)), picture)), true)
             for picture, field, true in chips
         ]
 

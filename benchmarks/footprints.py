@@ -8,7 +8,7 @@ import numpy as np
 
 from drf import api
 from drf.geometry.assessment import covered_shares
-from drf.geometry.polygons import disjoint, repaired
+from drf.geometry.polygons import remove_overlaps, repair_polygons
 from drf.io.vectors import read_shapes, read_table
 from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
@@ -34,7 +34,7 @@ def reliability() -> None:
     confidences, right = [], []
     for scene in KNOWN + NEW:
         table = read_table(WORK / f"{scene}.gpkg")[0]
-        truth = disjoint(repaired(read_shapes(DATA / "test" / scene / "buildings.gpkg").polygons))
+        truth = remove_overlaps(repair_polygons(read_shapes(DATA / "test" / scene / "buildings.gpkg").polygons))
         confidences.append(table.columns["confidence"])
         right.append(covered_shares(table.geometries, truth) > 0.5)
     confidence, is_right = np.concatenate(confidences), np.concatenate(right)

@@ -23,7 +23,7 @@ def main() -> None:
         scores, seconds = [], []
         for scene in NEW:
             raster, truth = DATA / "test" / scene / "ortho.tif", read_shapes(DATA / "test" / scene / "buildings.gpkg")
-            left, bottom, right, top = footprint(api.open_raster(raster).facts).polygons[0].bounds
+            left, bottom, right, top = footprint(api.open_raster(raster).info).polygons[0].bounds
             area = shapely.box(left, bottom, left + SHARE * (right - left), top)
             labels = shapely.intersection(truth.polygons[shapely.intersects(truth.polygons, area)], area)
             if "scattered" in title:

@@ -16,7 +16,7 @@ from .runtime.own_process import tune_own_process
 from .runtime.requirements import require
 from .runtime.signals import on_termination
 
-#: What argparse needs to know of a flag. The others take one word, which `declarations.checked` makes sense of.
+#: What argparse needs to know of a flag. The others take one word, which `check_value` parses.
 _FLAGS: dict[Kind, dict[str, Any]] = {
     Kind.NUMBER: {"type": float, "metavar": "NUMBER"},
     Kind.INTEGER: {"type": int, "metavar": "N"},

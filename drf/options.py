@@ -126,7 +126,7 @@ SITE_SIZE = Option(
     "site_size",
     Kind.INTEGER,
     "Site size (pixels of 0.5 m)",
-    "By default 16 for patches, 4 for the window around a pixel and 8 for superpixels.",
+    "By default 16 for patches, 4 for the patch around a pixel and 8 for superpixels.",
     least=2,
     most=64,
     advanced=True,

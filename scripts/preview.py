@@ -20,7 +20,7 @@ def draw_preview(raster: Path, layer: Path, picture: Path, side: int = 1000) -> 
     polygons = polygon_parts(ortho.to_grid(read_shapes(layer)))[0]
     points = shapely.get_coordinates(polygons if len(polygons) else ortho.region)
     column, row = np.median(points, axis=0).astype(int).tolist()
-    window = Window(row, column, row, column).grown(side // 2).within(ortho.grid.window)
+    window = Window(row, column, row, column).expand(side // 2).intersection(ortho.grid.window)
     image = Image.fromarray(ortho.read(window).pixels).resize(
         (window.shape[1] * 4, window.shape[0] * 4), Image.Resampling.BICUBIC
     )

@@ -9,7 +9,7 @@ import shapely
 from scipy import ndimage
 from shapely.affinity import rotate, translate
 
-from drf.geometry.polygons import affine, as_array, burn
+from drf.geometry.polygons import affine, as_array, rasterize_polygons
 from drf.geometry.tables import Table
 from drf.io.crs import parse_crs
 from drf.io.drivers import write_tables
@@ -53,7 +53,7 @@ class _Canvas:
     def under(self, shape: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
         left, top, right, bottom = (np.array(shape.bounds) / PIXEL + [0, 0, 1, 1]).clip(0, self.shape[0]).astype(int)
         local = affine(as_array(shape), np.array([[1 / PIXEL, 0, -left], [0, 1 / PIXEL, -top]]))
-        rows, columns = burn(local, (bottom - top, right - left)).nonzero()
+        rows, columns = rasterize_polygons(local, (bottom - top, right - left)).nonzero()
         return rows + top, columns + left
 
     def paint(self, shape: shapely.Geometry, colour: object) -> None:

@@ -15,7 +15,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
 
 from drf.geometry.polygons import affine
-from drf.io.mosaic import _facts, _vrt, open_raster
+from drf.io.mosaic import _sheet_info, _vrt, open_raster
 from drf.io.vectors import read_shapes
 from scripts.town import CRS, PIXEL
 from tests.helpers import NORTH, WEST, columns_in, iou, polygons_in, town_box, write_raster
@@ -40,7 +40,7 @@ class Form:
 
     def check(self, town, found, clean):
         shapes = read_shapes(found)
-        assert shapes.crs == open_raster(self.path).facts.crs
+        assert shapes.crs == open_raster(self.path).info.crs
         assert shapely.is_valid(shapes.polygons).all()
         back = self.moved and np.reshape(town.transform * ~self.moved, (3, 3))
         polygons = affine(shapes.polygons, back) if self.moved else polygons_in(found)
@@ -307,7 +307,7 @@ def with_a_truncated_sheet(town, folder):
         place = town.transform * Affine.translation(0, top)
         path = write_raster(folder / f"{top}.jpg", town.pixels[:, top : top + 640], place, driver="JPEG")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    (folder / "cut.vrt").write_text(_vrt([_facts(str(each)) for each in folder.glob("*.jpg")]))
+    (folder / "cut.vrt").write_text(_vrt([_sheet_info(str(each)) for each in folder.glob("*.jpg")]))
     return folder / "cut.vrt"
 
 

@@ -61,7 +61,7 @@ def town_box(left, top, right, bottom):
 
 def polygons_in(path):
     """In the town's CRS."""
-    return read_shapes(path).to(parse_crs(CRS))
+    return read_shapes(path).to_crs(parse_crs(CRS))
 
 
 def columns_in(path):

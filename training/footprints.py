@@ -8,7 +8,7 @@ import numpy as np
 
 from drf.arrays import logit
 from drf.field.learning import newton
-from drf.geometry.polygons import affine, burn_in
+from drf.geometry.polygons import affine, rasterize_window
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
 from drf.jobs.detection import label_cells
@@ -57,7 +57,7 @@ def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, n
     part = strip(name)
     ortho = Ortho(part.source, model.card.pixel_size, areas=[part.area])
     inner = Window.around(ortho.region)
-    outer = Window.around(inner.grown(model.layout.margin).box, STRIDE)
+    outer = Window.around(inner.expand(model.layout.margin).box, STRIDE)
     picture, whole = ortho.read(outer), outer.in_cells(SITE)
     images = label_cells(model, picture, picture.valid, 0.5)
     cells = gather_cells(images, whole, inner.in_cells(SITE), 0)
@@ -65,7 +65,7 @@ def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, n
     near, metres = neighbours(cells.keys), SITE * ortho.grid.metres
     numbers = separate(cells, near, metres)
     regions = Regions.of(cells, near, numbers, metres)
-    truth = burn_in(affine(ortho.to_grid(part.truth), np.diag([1 / SITE, 1 / SITE, 1])), inner.in_cells(SITE))
+    truth = rasterize_window(affine(ortho.to_grid(part.truth), np.diag([1 / SITE, 1 / SITE, 1])), inner.in_cells(SITE))
     common = np.zeros((len(regions.sums), truth.max() + 1))
     np.add.at(common, (numbers, truth[cells.rows - inner.top // SITE, cells.columns - inner.left // SITE]), 1)
     common = np.vstack([common, common[regions.pairs].sum(0)])

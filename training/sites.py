@@ -34,7 +34,7 @@ def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
         examples += [
             sampler.example(windows[index]) for index in rng.permutation(len(windows))[: int(WINDOWS * scene.share / 2)]
         ]
-    return [replace(each, numbers=dilate(each.numbers > 0, REACH)) for each in examples if each.known.any()]
+    return [replace(each, instances=dilate(each.instances > 0, REACH)) for each in examples if each.known.any()]
 
 
 if __name__ == "__main__":

@@ -35,16 +35,16 @@ class Strip:
 def strip(name: str, span: tuple[float, float] = VALIDATION) -> Strip:
     """The columns of a training scene between two shares of its width."""
     source = FileSource(str(DATA / "train" / name / "ortho.tif"))
-    rows, columns = source.facts.shape
+    rows, columns = source.info.shape
     window = Window(0, round(span[0] * columns), rows, round(span[1] * columns))
-    area = affine(as_array(window.box), source.facts.transform)
+    area = affine(as_array(window.box), source.info.transform)
     truth = read_shapes(DATA / "train" / name / "buildings.gpkg")
     near = truth.polygons[shapely.intersects(truth.polygons, area[0])]
     return Strip(source, Shapes(area, truth.crs), Shapes(near, truth.crs))
 
 
 def validate(model: Model, part: Strip, settings: Settings = DEFAULTS) -> Assessment:
-    found = Table.joined(Detection(part.source, model, settings, [part.area]).run())
+    found = Table.concatenate(Detection(part.source, model, settings, [part.area]).run())
     return score_polygons(Shapes(found.geometries, part.truth.crs), part.truth, part.area)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext
 
-from ...drf.runtime.declarations import Job, Kind, checked
+from ...drf.runtime.declarations import Job, Kind, check_value
 from .inputs import is_given
 
 #: The job gets the parameter's name, and passes that back to its host.
@@ -33,5 +33,7 @@ def job_arguments(
             arguments[option.name] = option.key
         else:
             evaluate = _EVALUATORS.get(option.kind, QgsProcessingAlgorithm.parameterAsString)
-            arguments[option.name] = checked(option, evaluate(algorithm, parameters, option.key, context), option.key)
+            arguments[option.name] = check_value(
+                option, evaluate(algorithm, parameters, option.key, context), option.key
+            )
     return arguments

@@ -22,7 +22,7 @@ from ...drf.models.model import Card
 from ...drf.output.formats import check_ending
 from ...drf.output.paths import check_outputs
 from ...drf.output.publication import Publication
-from ...drf.output.rasters import RasterPlan, RasterWriter, drafted_raster
+from ...drf.output.rasters import RasterPlan, RasterWriter, open_raster_draft
 from ...drf.progress import Progress
 from ...drf.runtime.declarations import Job, Kind
 from ...drf.runtime.signals import on_termination
@@ -106,7 +106,7 @@ class QgisHost:
         if isinstance(source, WebSource):
             source.place(limits, Card().pixel_size, self._feedback)
         else:
-            source.facts = replace(source.facts, pixel_size=overrides.pixel_size or None)
+            source.info = replace(source.info, pixel_size=overrides.pixel_size or None)
         return source
 
     def layer(self, name: str, attributes: bool = True) -> Layer:
@@ -134,7 +134,7 @@ class QgisHost:
         return partial(layer.write, outputs=self.outputs)
 
     def raster_output(self, path: str | Path, plan: RasterPlan) -> RasterWriter:
-        return drafted_raster(path, plan, write_raster, self.outputs)
+        return open_raster_draft(path, plan, write_raster, self.outputs)
 
     def run(self) -> dict[str, Any]:
         """Do the job and publish its outputs. Return their addresses, and the job's figures."""

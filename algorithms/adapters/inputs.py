@@ -19,7 +19,7 @@ from qgis.core import (
 from ...drf.errors import DrfError
 from ...drf.geometry.geojson import WGS84, WGS84_WITH_HEIGHTS, is_geojson
 from ...drf.geometry.layer_files import check_shapefile, crs_beside_dxf
-from ...drf.imagery.files import check_raw_raster, with_nested
+from ...drf.imagery.files import check_raw_raster, with_nested_files
 from ...drf.output.formats import DATABASES
 from .rasters import LayerSource
 from .vectors import LayerOrigin
@@ -92,6 +92,6 @@ class Layers:
         if path and path.lower().endswith(DATABASES):
             self.files.append(f"{path}|layername={layer.source()}")  # no vector layer can replace a raster table
         elif path and not drawn and Path(path).is_file() and (dataset := gdal.OpenEx(path)):
-            self.files += with_nested(dataset.GetFileList(), _gdal_files)
+            self.files += with_nested_files(dataset.GetFileList(), _gdal_files)
             bits = sum(gdal.GetDataTypeSize(dataset.GetRasterBand(n + 1).DataType) for n in range(dataset.RasterCount))
-            check_raw_raster(path, dataset.GetDriver().ShortName, source.facts, bits // 8)
+            check_raw_raster(path, dataset.GetDriver().ShortName, source.info, bits // 8)

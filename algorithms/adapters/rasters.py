@@ -15,7 +15,7 @@ from qgis.core import (
 
 from ...drf.errors import DrfError
 from ...drf.geometry.windows import Window
-from ...drf.imagery.source import STRICT_READING, Band, Facts, role_named
+from ...drf.imagery.source import STRICT_READING, Band, RasterInfo, band_role
 from .crs import LayerCrs
 from .gdal_calls import thread_options
 from .providers import Providers, block_feedback
@@ -77,7 +77,7 @@ def _band(layer: QgsRasterLayer, number: int) -> Band:
         return Band("alpha")
     role = _ROLES.get(provider.colorInterpretation(number), "unknown")
     if role == "unknown":
-        role = role_named(role, provider.bandDescription(number))
+        role = band_role(role, provider.bandDescription(number))
     return Band(role, tuple(ranges))
 
 
@@ -106,7 +106,7 @@ class LayerSource:
         self._types = [np.dtype(_TYPES.get(provider.dataType(number), "c8")) for number in numbers]
         self._location = layer.publicSource()
         self.crs = LayerCrs.of(layer.crs(), context)
-        self.facts = Facts(
+        self.info = RasterInfo(
             name=layer.name(),
             shape=(provider.ySize(), provider.xSize()),
             transform=north_up(extent, extent.width() / provider.xSize(), extent.height() / provider.ySize()),
@@ -115,22 +115,22 @@ class LayerSource:
             bands=tuple(_band(layer, number) for number in numbers),
             striped=provider.xBlockSize() == provider.xSize(),
             palette=_palette(provider),
-            shown=_chosen_bands(layer),
+            rgb_bands=_chosen_bands(layer),
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         rows, columns = window.shape
-        stored = rows * step * (self.facts.shape[1] if self.facts.striped else columns * step)
+        stored = rows * step * (self.info.shape[1] if self.info.striped else columns * step)
         size = stored * sum(each.itemsize for each in self._types)
         return self._providers.use(lambda provider: self._read(provider, window, step, bands), size)
 
     def _read(self, provider: QgsRasterDataProvider, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         pixels, extent = (
-            np.empty((len(bands), *window.shape), self.facts.dtype),
-            extent_of(window, step, self.facts.transform),
+            np.empty((len(bands), *window.shape), self.info.dtype),
+            extent_of(window, step, self.info.transform),
         )
         # A hair inside, so that rounding cannot make the provider take one more row and resample.
-        extent.grow(-1e-4 * abs(self.facts.transform[0, 0]))
+        extent.grow(-1e-4 * abs(self.info.transform[0, 0]))
         with thread_options(STRICT_READING):
             for plane, band in zip(pixels, bands, strict=True):
                 feedback = block_feedback()

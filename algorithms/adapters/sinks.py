@@ -34,7 +34,7 @@ from ...drf.geometry.tables import Table, check_readable, with_attributes
 from ...drf.output.attributes import SHAPEFILE_TEXT_BYTES
 from ...drf.output.formats import SHAPEFILE
 from ...drf.output.geopackage import WAIT_SECONDS, quoted_name
-from ...drf.output.paths import writing
+from ...drf.output.paths import explain_write_errors
 from ...drf.output.publication import Publication
 from ...drf.progress import Progress
 from ...drf.runtime.lasting_threads import on_lasting_thread
@@ -85,7 +85,7 @@ class Sink:
         fields, features = convert(first)
         later_features = chain.from_iterable(convert(table)[1] for table in batches)
         rows = Rows(fields, kind, chain(features, later_features), _opaque_types(first))
-        with writing(self._name):
+        with explain_write_errors(self._name):
             return self._write(rows, outputs)
 
     def _write(self, rows: Rows, outputs: Publication) -> int:
@@ -157,7 +157,7 @@ class ProviderSink(Sink):
     def address(self) -> str:
         if not self.is_database:
             return self._uri
-        with writing(self._name):
+        with explain_write_errors(self._name):
             return _stored(partial(_open_layer, self._uri, self._name, self._provider), self._context).id()
 
 
@@ -169,7 +169,7 @@ class AppendedRows(ProviderSink):
         self._mapping = mapping
         mapped = {name for each in mapping.fieldMap().values() for name in each.referencedFields(ignoreContext=True)}
         self._refuse_opaque(mapped.__contains__)
-        with writing(self._name):
+        with explain_write_errors(self._name):
             on_lasting_thread(self._describe_target)
 
     def _describe_target(self) -> None:
@@ -261,7 +261,7 @@ class PostgisTable(DatabaseTable):
         self._draft = QgsDataSourceUri(self._uri)
         # The same on every run, so that the draft of a killed job is replaced by the next.
         self._draft.setTable(f"drf_draft_{zlib.crc32(self._target.table().encode()):08x}")
-        with writing(self._name), ExitStack() as trial:
+        with explain_write_errors(self._name), ExitStack() as trial:
             self._schema = self._target.schema() or self._execute("SELECT current_schema()")[0][0]
             self._draft.setSchema(self._schema)
             trial.callback(self._drop_draft)

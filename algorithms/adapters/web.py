@@ -11,9 +11,9 @@ from qgis.PyQt.QtCore import Qt
 
 from ...drf.errors import Cancelled, DrfError
 from ...drf.geometry.ground import Shapes, areas_m2, centres, ground_frames
-from ...drf.geometry.polygons import affine, as_array, polygon_parts, repaired
+from ...drf.geometry.polygons import affine, as_array, polygon_parts, repair_polygons
 from ...drf.geometry.windows import WINDOW, Window
-from ...drf.imagery.source import Band, Facts
+from ...drf.imagery.source import Band, RasterInfo
 from .crs import LayerCrs
 from .providers import Providers, block_feedback
 from .rasters import extent_of, north_up
@@ -29,7 +29,7 @@ _COARSER = 1.25
 class WebSource:
     """It has no grid until `place` has said where it will be read."""
 
-    facts: Facts
+    info: RasterInfo
 
     def __init__(self, layer: QgsRasterLayer, context: QgsCoordinateTransformContext) -> None:
         provider = layer.dataProvider()
@@ -44,7 +44,7 @@ class WebSource:
     def _ground(self, limits: Sequence[Shapes]) -> np.ndarray:
         ground = shapely.from_wkt(self._extent.asWktPolygon())
         for limit in limits:
-            ground &= shapely.union_all(polygon_parts(repaired(limit.to(self.crs)))[0])
+            ground &= shapely.union_all(polygon_parts(repair_polygons(limit.to_crs(self.crs)))[0])
         if ground.is_empty:
             raise DrfError(f"The area lies outside {self._name}. Check its position and both CRSs.")
         if self._remote and not limits:
@@ -68,10 +68,10 @@ class WebSource:
             north_up(self._extent, *size),
             np.round([self._extent.height(), self._extent.width()] / size[::-1]),
         )
-        window = Window.around(affine(ground[0], np.linalg.inv(world)), WINDOW).grown(WINDOW)
-        window = window.within(Window(0, 0, *map(int, pixels)))
+        window = Window.around(affine(ground[0], np.linalg.inv(world)), WINDOW).expand(WINDOW)
+        window = window.intersection(Window(0, 0, *map(int, pixels)))
         bands = tuple(map(Band, ("blue", "green", "red", "mask")))
-        self.facts = Facts(
+        self.info = RasterInfo(
             self._name, window.shape, world @ window.from_pixels, self.crs, np.dtype("u1"), bands, remote=self._remote
         )
         self._feedback = feedback
@@ -79,7 +79,7 @@ class WebSource:
     def _fetch(self, window: Window, step: int) -> np.ndarray:
         """QGIS gives no error for a tile that fails, only transparency, so that is what is tried again."""
         pixels, clear = np.zeros((*window.shape, 4), np.uint8), np.ones(window.shape, bool)
-        extent = extent_of(window, step, self.facts.transform)
+        extent = extent_of(window, step, self.info.transform)
         for attempt in range(TRIES if self._remote else 1):
             time.sleep(0.2 * attempt)
             feedback = block_feedback()
@@ -104,6 +104,6 @@ class WebSource:
         pixels = np.empty((*window.shape, 4), np.uint8)
         for top in range(window.top, window.bottom, _REQUEST):
             for left in range(window.left, window.right, _REQUEST):
-                part = Window(top, left, top + _REQUEST, left + _REQUEST).within(window)
+                part = Window(top, left, top + _REQUEST, left + _REQUEST).intersection(window)
                 pixels[part.slices(window)] = self._fetch(part, step)
         return pixels.transpose(2, 0, 1)[list(bands)]

@@ -33,6 +33,6 @@ def columns(names: Sequence[str], view: View) -> dict[str, np.ndarray]:
     return {column: values for name in names for column, values in family(name).describe(view).items()}
 
 
-def stacked(described: Mapping[str, np.ndarray]) -> np.ndarray:
+def stack_features(described: Mapping[str, np.ndarray]) -> np.ndarray:
     """Shaped (sites, features)."""
     return np.array(list(described.values()), np.float32).T

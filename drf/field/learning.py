@@ -64,8 +64,8 @@ def _hessian(weights: np.ndarray, design: np.ndarray, precision: np.ndarray, pro
     for start in range(0, len(design), _CHUNK):
         progress.report(0)
         rows = design[start : start + _CHUNK]
-        chance = sigmoid(matmul(rows, weights.astype(rows.dtype)))
-        rows = rows * np.sqrt(chance * (1 - chance))[:, None]
+        probability = sigmoid(matmul(rows, weights.astype(rows.dtype)))
+        rows = rows * np.sqrt(probability * (1 - probability))[:, None]
         hessian += matmul(rows.T, rows)
     return hessian
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import shapely
 
-from .polygons import gather_parts, polygon_parts, repaired
+from .polygons import gather_parts, polygon_parts, repair_polygons
 
 Projection = Callable[[np.ndarray], np.ndarray]
 
@@ -45,13 +45,13 @@ def _cut(polygon: shapely.Polygon, project: Projection, least_jump: float) -> sh
     return polygon - shapely.linestrings(points[along]).buffer(_GAP * polygon.length, quad_segs=2)
 
 
-def split_where_torn(polygons: np.ndarray, moved: np.ndarray, project: Projection, geographic: bool) -> np.ndarray:
+def split_at_antimeridian(polygons: np.ndarray, moved: np.ndarray, project: Projection, geographic: bool) -> np.ndarray:
     """Return `moved`, which is `polygons` after `project`, with a part on each side for those that were torn."""
     least_jump = _TORN_DEGREES if geographic else _TORN_UNITS
     bounds = shapely.bounds(moved)
     wide = np.flatnonzero(bounds[:, 2] - bounds[:, 0] > least_jump)
     for row in wide:
-        parts = polygon_parts(repaired(polygons[row : row + 1]))[0]
+        parts = polygon_parts(repair_polygons(polygons[row : row + 1]))[0]
         cut = [_cut(part, project, least_jump) for part in parts]
         if any(after is not before for after, before in zip(cut, parts, strict=True)):
             pieces = polygon_parts(np.array(cut, object))[0]
@@ -64,15 +64,15 @@ def _wrap(points: np.ndarray) -> np.ndarray:
     return np.column_stack([np.where(np.abs(x) > 180, (x + 180) % 360 - 180, x), y])
 
 
-def wrapped(polygons: np.ndarray) -> np.ndarray:
+def wrap_longitudes(polygons: np.ndarray) -> np.ndarray:
     """Return polygons in degrees with longitudes from -180 to 180, and with a part on each side if they cross that."""
     beyond = np.abs(shapely.bounds(polygons)[:, ::2]).max(1) > 180
     result = polygons.copy()
-    result[beyond] = split_where_torn(polygons[beyond], shapely.transform(polygons[beyond], _wrap), _wrap, True)
+    result[beyond] = split_at_antimeridian(polygons[beyond], shapely.transform(polygons[beyond], _wrap), _wrap, True)
     return result
 
 
-def bounds_across(polygons: np.ndarray) -> np.ndarray | None:
+def bounds_across_antimeridian(polygons: np.ndarray) -> np.ndarray | None:
     """Return the corners of a box that reaches past 180°, if polygons in degrees lie on both sides of that."""
     points = shapely.get_coordinates(polygons)
     turned = np.column_stack([points[:, 0] % 360, points[:, 1]])

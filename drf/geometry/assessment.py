@@ -8,7 +8,7 @@ import shapely
 from ..errors import DrfError
 from ..progress import SILENT, Progress
 from .ground import Shapes, area_scales, centres, ground_frames
-from .polygons import clip, disjoint, polygon_parts, repaired, undissolved
+from .polygons import clip, explode_dissolved, polygon_parts, remove_overlaps, repair_polygons
 from .scores import Overlap
 
 #: Smaller buildings count towards the areas, but are neither missed nor spurious.
@@ -61,9 +61,9 @@ def score_polygons(
     found: Shapes, reference: Shapes, area: Shapes | None = None, progress: Progress = SILENT
 ) -> Assessment:
     crs = found.crs or reference.crs
-    ours, theirs = undissolved(found.to(crs))[0], undissolved(reference.to(crs))[0]
+    ours, theirs = explode_dissolved(found.to_crs(crs))[0], explode_dissolved(reference.to_crs(crs))[0]
     if area is not None:
-        limit = shapely.union_all(polygon_parts(repaired(area.to(crs)))[0])
+        limit = shapely.union_all(polygon_parts(repair_polygons(area.to_crs(crs)))[0])
         if limit.is_empty:
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
         ours, theirs = clip(ours, limit), clip(theirs, limit)
@@ -80,7 +80,7 @@ def score_polygons(
     counted = sizes >= smallest
     spurious = np.delete(shapely.area(ours) * our_scales >= smallest, hits[:, 0]).sum()
     matched = int(counted[hits[:, 1]].sum())
-    our_ground, their_ground = disjoint(ours), disjoint(theirs)
+    our_ground, their_ground = remove_overlaps(ours), remove_overlaps(theirs)
     first, second, common = pairs
     redone = np.flatnonzero(
         (shapely.area(our_ground) < shapely.area(ours))[first]

@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from ..errors import DrfError
-from .antimeridian import split_where_torn
-from .polygons import clip, polygon_parts, repaired
+from .antimeridian import split_at_antimeridian
+from .polygons import clip, polygon_parts, repair_polygons
 
 _SEMI_MAJOR, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014  # WGS 84
 
@@ -55,7 +55,7 @@ class Shapes:
         if not (shapely.get_dimensions(self.polygons) == 2).any() and shapely.get_num_coordinates(self.polygons).any():
             raise DrfError(f"There are only points or lines in {self.name}. Give a polygon layer.")
 
-    def to(self, target: Crs | None) -> np.ndarray:
+    def to_crs(self, target: Crs | None) -> np.ndarray:
         source = self.crs
         if source is None or target is None or source == target or not len(self.polygons):
             return self.polygons
@@ -63,11 +63,11 @@ class Shapes:
         moved = shapely.transform(self.polygons, project)
         if not np.isfinite(shapely.get_coordinates(moved)).all():
             raise DrfError(f"The coordinates of {self.name} do not fit their CRS. Assign the right CRS.")
-        return split_where_torn(self.polygons, moved, project, target.geographic)
+        return split_at_antimeridian(self.polygons, moved, project, target.geographic)
 
     def near(self, ground: "Shapes") -> np.ndarray:
         """Valid polygons in the CRS of `ground`, without what lies far from it and might not fit that CRS."""
-        polygons = repaired(self.polygons)
+        polygons = repair_polygons(self.polygons)
         if self.crs is None or ground.crs is None or self.crs == ground.crs:
             return polygons
         outline = shapely.segmentize(ground.polygons, shapely.length(ground.polygons) / 64)
@@ -78,7 +78,7 @@ class Shapes:
             # A long side is not straight in another CRS.
             long = shapely.length(polygons) > (high - low).max()
             polygons[long] = shapely.segmentize(polygons[long], (high - low).max() / 32)
-        return repaired(Shapes(polygons, self.crs, self.name).to(ground.crs))
+        return repair_polygons(Shapes(polygons, self.crs, self.name).to_crs(ground.crs))
 
 
 def without_axis_order(wkt: str) -> str:

@@ -62,7 +62,7 @@ def keep_non_polygons(results: np.ndarray, originals: np.ndarray) -> np.ndarray:
     return np.where(kept, originals, results)
 
 
-def repaired(geometries: np.ndarray) -> np.ndarray:
+def repair_polygons(geometries: np.ndarray) -> np.ndarray:
     """Each geometry as a valid, flat polygon or multipolygon, which is empty if it had no area."""
     geometries = shapely.force_2d(geometries)
     broken = np.flatnonzero(~shapely.is_valid(geometries))
@@ -75,12 +75,12 @@ def repaired(geometries: np.ndarray) -> np.ndarray:
     return gather_parts(*polygon_parts(geometries), len(geometries))
 
 
-def undissolved(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def explode_dissolved(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Valid buildings, and the index of the geometry that each came from.
 
     A few parts are one building with annexes. Many are a dissolved layer, and count one by one.
     """
-    parts, owners = polygon_parts(repaired(geometries))
+    parts, owners = polygon_parts(repair_polygons(geometries))
     dissolved = np.bincount(owners)[owners] > _MOST_ANNEXES
     starts = first_of_runs(owners) | dissolved
     return gather_parts(parts, np.cumsum(starts) - 1, starts.sum()), owners[starts]
@@ -127,13 +127,13 @@ def subtract(polygons: np.ndarray, index: np.ndarray, cutters: np.ndarray) -> np
     return polygons
 
 
-def without(polygons: np.ndarray, cutters: np.ndarray) -> np.ndarray:
+def subtract_all(polygons: np.ndarray, cutters: np.ndarray) -> np.ndarray:
     """What is left of each polygon outside all of `cutters`."""
     index, other = shapely.STRtree(cutters).query(polygons, predicate="intersects")
     return subtract(polygons, index, cutters[other])
 
 
-def overlaps(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def overlapping_pairs(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The polygons that share some area with an earlier one, in order, and those earlier ones."""
     index, other = shapely.STRtree(polygons).query(polygons)
     index, other = index[other < index], other[other < index]
@@ -141,9 +141,9 @@ def overlaps(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return index[overlapping], other[overlapping]
 
 
-def disjoint(polygons: np.ndarray) -> np.ndarray:
+def remove_overlaps(polygons: np.ndarray) -> np.ndarray:
     """The same ground with none of it covered twice, so that areas add up."""
-    index, other = overlaps(polygons)
+    index, other = overlapping_pairs(polygons)
     return subtract(polygons, index, polygons[other])
 
 
@@ -152,7 +152,7 @@ def affine(geometries: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return shapely.transform(geometries, lambda points: points @ matrix[:2, :2].T + matrix[:2, 2])
 
 
-def burn(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def rasterize_polygons(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Per pixel, 1 + the index of the last polygon that holds its centre, or 0. Coordinates are (column, row)."""
     numbers = np.zeros(shape, np.int32)
     boxes = np.nan_to_num(shapely.bounds(polygons)).round().clip(0, shape[::-1] * 2).astype(int)
@@ -162,8 +162,8 @@ def burn(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return numbers
 
 
-def burn_in(polygons: np.ndarray, window: Window) -> np.ndarray:
-    return burn(affine(polygons, np.linalg.inv(window.from_pixels)), window.shape)
+def rasterize_window(polygons: np.ndarray, window: Window) -> np.ndarray:
+    return rasterize_polygons(affine(polygons, np.linalg.inv(window.from_pixels)), window.shape)
 
 
 def cells_within(cells: np.ndarray, window: Window, limit: shapely.Geometry) -> np.ndarray:

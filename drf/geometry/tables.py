@@ -69,11 +69,11 @@ class Table:
             return "Unknown"
         return ("MultiPolygon" if types else "Polygon") + (" Z" if shapely.has_z(shapes).any() else "")
 
-    def tally(self, column: str, values: Sequence[str]) -> dict[str, int]:
+    def value_counts(self, column: str, values: Sequence[str]) -> dict[str, int]:
         return {value: int((self.columns[column] == value).sum()) for value in values}
 
     @classmethod
-    def joined(cls, tables: Iterable["Table"]) -> "Table":
+    def concatenate(cls, tables: Iterable["Table"]) -> "Table":
         """One or more tables with the same columns, end to end."""
         parts = list(tables)
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
@@ -144,12 +144,12 @@ def _read_back(file: IO[bytes], names: Sequence[str], count: int, multipart: boo
         geometries = as_multipolygons(shapely.from_wkb(wkb)) if multipart else shapely.from_wkb(wkb)
         batch.append(Table(geometries, {name: np.load(file) for name in names}))
         if not left or sum(map(len, batch)) >= _ROWS_PER_BATCH:
-            yield Table.joined(batch)
+            yield Table.concatenate(batch)
             batch = []
 
 
 @contextmanager
-def spooled(tables: Iterable[Table]) -> Iterator[Iterator[Table]]:
+def spool_tables(tables: Iterable[Table]) -> Iterator[Iterator[Table]]:
     """Run `tables` to its end into a temporary file, then give its rows back in batches of bounded size.
 
     If any row is a multipolygon, all come back as such, so that the first batch tells the layer's type.

@@ -39,10 +39,10 @@ class Window(NamedTuple):
         """The matrix from the window's own pixels to those of the raster."""
         return np.array([[1.0, 0, self.left], [0, 1, self.top], [0, 0, 1]])
 
-    def grown(self, margin: int) -> "Window":
+    def expand(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
-    def within(self, other: "Window") -> "Window":
+    def intersection(self, other: "Window") -> "Window":
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
     def in_cells(self, side: int) -> "Window":

@@ -14,7 +14,7 @@ CELL = 4
 EDGE_METRES = 40
 #: No roof or shadow stays perfectly blank for this far.
 LONGEST_METRES = 300
-#: A patch that enters a window no farther stays within the margin of context, where it does no harm.
+#: A component that enters a window no farther stays within the margin of context, where it does no harm.
 _HARMLESS_METRES = 20
 
 
@@ -25,7 +25,7 @@ class Blank:
     pixels: np.ndarray
     #: Pixels near enough to that colour to be fill that JPEG has blurred; None if it is stored exactly.
     fringe: np.ndarray | None
-    #: From this area on, a patch is fill wherever it lies.
+    #: From this area on, a component is fill wherever it lies.
     fill_m2: float
 
 
@@ -46,7 +46,7 @@ def find_fill(
     metres *= CELL
     edge_needed = min(EDGE_METRES, min(raster.shape) / CELL * metres / 4)
     sides: list[Any] = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
-    # A patch that matters is large, or reaches a side and has a good many cells near it.
+    # A component that matters is large, or reaches a side and has a good many cells near it.
     depth = math.ceil(_HARMLESS_METRES / metres) + 1
     bands = (cells[:depth], cells[:, :depth], cells[::-1][:depth], cells[:, ::-1][:, :depth])
     near_sides = sum(band.sum() for band, side in zip(bands, sides, strict=True) if cells[side].any())
@@ -58,19 +58,19 @@ def find_fill(
         return None, False
     from scipy import ndimage  # slow to import, and most rasters never get here
 
-    patches, count = ndimage.label(cells)
+    components, count = ndimage.label(cells)
     outer, inner = np.zeros((2, count + 1))
     for side, ours, rasters in zip(sides, window, raster, strict=True):
-        (outer if ours == rasters else inner)[:] += np.bincount(patches[side], minlength=count + 1)
-    spans = np.array([0] + [max(s.stop - s.start for s in box) for box in ndimage.find_objects(patches)])
-    areas = np.bincount(patches[cells], minlength=count + 1) * metres**2
+        (outer if ours == rasters else inner)[:] += np.bincount(components[side], minlength=count + 1)
+    spans = np.array([0] + [max(s.stop - s.start for s in box) for box in ndimage.find_objects(components)])
+    areas = np.bincount(components[cells], minlength=count + 1) * metres**2
     fill = (outer * metres >= edge_needed) | (areas >= blank.fill_m2) | (spans * metres >= LONGEST_METRES)
     if known is not None:
-        fill[patches[known]] = True
+        fill[components[known]] = True
     fill[0] = False
     undecided = bool((~fill & (inner > 0) & (spans * metres > _HARMLESS_METRES)).any())
     if not fill.any():
         return None, undecided
     reach, candidates = (1, blank.pixels) if blank.fringe is None else (3, blank.fringe)
     rows, columns = blank.pixels.shape
-    return enlarge(dilate(fill[patches], reach), CELL)[:rows, :columns] & candidates, undecided
+    return enlarge(dilate(fill[components], reach), CELL)[:rows, :columns] & candidates, undecided

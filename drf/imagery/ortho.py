@@ -9,13 +9,13 @@ import shapely
 
 from ..errors import DrfError
 from ..geometry.ground import Shapes, areas_m2
-from ..geometry.polygons import affine, as_array, has_polygons, polygon_parts, repaired
+from ..geometry.polygons import affine, as_array, has_polygons, polygon_parts, repair_polygons
 from ..geometry.windows import WINDOW, Window, blocks
 from .collars import CELL, LONGEST_METRES, Blank, find_fill
 from .grid import pixel_metres, working_grid
-from .radiometry import RGB, choose_radiometry, flagged
+from .radiometry import RGB, choose_radiometry, no_data_mask
 from .resampling import Axis, resample
-from .source import Source, Upright, footprint
+from .source import NorthUpSource, Source, footprint
 from .strips import Strips
 
 #: What stands in for no-data. The network takes it as zero.
@@ -50,53 +50,53 @@ class Ortho:
         channels: Sequence[str] = RGB,
         areas: Sequence[Shapes] = (),
     ) -> None:
-        self.source: Source = Upright(source)
-        facts = self.source.facts
-        self.name, self.crs, self.remote = facts.name, facts.crs, facts.remote
-        ground = footprint(facts).polygons[0]
+        self.source: Source = NorthUpSource(source)
+        info = self.source.info
+        self.name, self.crs, self.remote = info.name, info.crs, info.remote
+        ground = footprint(info).polygons[0]
         for area in areas:
             ground = self._part_within(ground, area)
-        self.grid = working_grid(facts, pixel_metres(facts, shapely.get_coordinates(ground.centroid)[0]), wanted)
+        self.grid = working_grid(info, pixel_metres(info, shapely.get_coordinates(ground.centroid)[0]), wanted)
         self.region = self.grid.outline
         if areas:
-            self.region &= repaired(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
+            self.region &= repair_polygons(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
         self.radiometry = choose_radiometry(self.source, self.grid.step, channels, 1 / self.grid.sample_metres)
         self._bands = list(dict.fromkeys(self.radiometry.channels + self.radiometry.masks))
-        if facts.striped:
+        if info.striped:
             down, across = self.grid.ratios
-            reach = affine(as_array(Window.around(self.region).grown(2 * WINDOW).box), np.diag([across, down, 1]))
-            span = Window.around(reach[0]).within(self.grid.samples)
+            reach = affine(as_array(Window.around(self.region).expand(2 * WINDOW).box), np.diag([across, down, 1]))
+            span = Window.around(reach[0]).intersection(self.grid.samples)
             self.source = Strips(self.source, span, self.grid.step, self._bands)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
         if not has_polygons(area.polygons):
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
-        inside = ground & shapely.union_all(area.near(footprint(self.source.facts)))
+        inside = ground & shapely.union_all(area.near(footprint(self.source.info)))
         if not inside.area:
             raise DrfError(f"The area ({area.name}) lies outside {self.name}. Check its position and both CRSs.")
         return shapely.multipolygons(polygon_parts(as_array(inside))[0])
 
     def to_grid(self, shapes: Shapes) -> np.ndarray:
         """Users' polygons, valid and in working pixels."""
-        return repaired(affine(shapes.near(footprint(self.source.facts)), np.linalg.inv(self.grid.transform)))
+        return repair_polygons(affine(shapes.near(footprint(self.source.info)), np.linalg.inv(self.grid.transform)))
 
     def to_crs(self, geometries: np.ndarray) -> np.ndarray:
         return affine(geometries, self.grid.transform)
 
     def areas_m2(self, in_crs: np.ndarray) -> np.ndarray:
-        if self.source.facts.pixel_size:
+        if self.source.info.pixel_size:
             return shapely.area(in_crs) * self.grid.metres**2 / abs(np.linalg.det(self.grid.transform))
         return areas_m2(in_crs, self.crs)
 
     def blocks(self, side: int, unit: int, ground: shapely.Geometry | None = None) -> list[list[Window]]:
         """Rows of blocks of up to `side`² pixels over `ground` or the region. The number of workers has no say."""
-        facts = self.source.facts
+        info = self.source.info
         bands = len(self.radiometry.channels) + len(self.radiometry.masks)
-        per_pixel = bands * facts.dtype.itemsize * math.prod(self.grid.ratios)
+        per_pixel = bands * info.dtype.itemsize * math.prod(self.grid.ratios)
         shared_out = max(_SMALL_BLOCK**2, self.region.area / 8)
         pixels = int(min(side**2, _MOST_BYTES_PER_READ / per_pixel, shared_out))
         height = math.isqrt(pixels)
-        if facts.striped:  # wide, low blocks decode each strip the fewest times
+        if info.striped:  # wide, low blocks decode each strip the fewest times
             height = min(height, max(2 * WINDOW, pixels // Window.around(self.region, WINDOW).shape[1]))
         return blocks(ground or self.region, (height, pixels // height), unit)
 
@@ -104,7 +104,7 @@ class Ortho:
         """Any window of the working grid. What lies off the raster is not valid."""
         pixels = np.full((*window.shape, len(self.radiometry.channels)), GREY, np.uint8)
         valid = np.zeros(window.shape, bool)
-        inside = window.within(self.grid.window)
+        inside = window.intersection(self.grid.window)
         if 0 in inside.shape:
             return Picture(pixels, valid)
         down = Axis(inside.top, inside.bottom, self.grid.ratios[0], self.grid.samples.bottom)
@@ -126,7 +126,7 @@ class Ortho:
     def _samples(self, needed: Window) -> tuple[np.ndarray, np.ndarray]:
         """Bytes shaped (channels, rows, columns), and where there is no picture."""
         raster, metres = self.grid.samples, self.grid.sample_metres
-        window = Window.around(needed.box, CELL).within(raster)
+        window = Window.around(needed.box, CELL).intersection(raster)
         planes, missing, blanks = self._decode(window, self.grid.step)
         fills = [find_fill(blank, window, raster, metres) for blank in blanks]
         if any(undecided for _, undecided in fills):
@@ -146,7 +146,9 @@ class Ortho:
             Window(0, 0, samples.bottom // thinning, samples.right // thinning),
             self.grid.sample_metres * thinning,
         )
-        wide = Window.around(window.in_cells(thinning).grown(round(LONGEST_METRES / metres)).box, CELL).within(raster)
+        wide = Window.around(window.in_cells(thinning).expand(round(LONGEST_METRES / metres)).box, CELL).intersection(
+            raster
+        )
         filled = np.zeros(wide.shape, bool)
         for blank in self._decode(wide, self.grid.step * thinning)[2]:
             if (fill := find_fill(blank, wide, raster, metres)[0]) is not None:
@@ -157,7 +159,7 @@ class Ortho:
 
     def _decode(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
         """Bytes, what is certainly no-data, and what may be."""
-        facts, channels, masks = self.source.facts, self.radiometry.channels, self.radiometry.masks
+        info, channels, masks = self.source.info, self.radiometry.channels, self.radiometry.masks
         bands = self._bands
         stored = self.source.read(window, step, bands)
         raw = (
@@ -170,9 +172,9 @@ class Ortho:
             missing |= stored[bands.index(mask)] == 0
         if raw.dtype.kind == "f":
             missing |= ~np.isfinite(raw).all(0)
-        marked = flagged(raw, facts, channels)
-        if facts.palette is not None:
-            marked |= facts.palette[:, 3].take(raw[0], mode="clip") == 0
+        marked = no_data_mask(raw, info, channels)
+        if info.palette is not None:
+            marked |= info.palette[:, 3].take(raw[0], mode="clip") == 0
         planes = self.radiometry.to_bytes(raw)
         darkest, brightest = planes[:3].min(0), planes[:3].max(0)
         if self.radiometry.stretch is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DrfError
 from ..geometry.windows import Window
-from .source import Facts, Source
+from .source import RasterInfo, Source
 
 RGB = ("red", "green", "blue")
 _SAMPLE_SIDE = 24
@@ -40,12 +40,12 @@ class Radiometry:
         return stretched
 
 
-def flagged(planes: np.ndarray, facts: Facts, bands: Sequence[int]) -> np.ndarray:
+def no_data_mask(planes: np.ndarray, info: RasterInfo, bands: Sequence[int]) -> np.ndarray:
     """Where every band that has no-data values holds one. A single band at 255 is only a bright colour."""
     per_band = [
-        np.logical_or.reduce([(plane >= low) & (plane <= high) for low, high in facts.bands[band].no_data])
+        np.logical_or.reduce([(plane >= low) & (plane <= high) for low, high in info.bands[band].no_data])
         for plane, band in zip(planes, bands, strict=True)
-        if facts.bands[band].no_data
+        if info.bands[band].no_data
     ]
     return np.logical_and.reduce(per_band) if per_band else np.zeros(planes.shape[1:], bool)
 
@@ -58,14 +58,14 @@ def _sample(
     source: Source, step: int, bands: Sequence[int], has_data: Callable[[np.ndarray], object] = _varies
 ) -> np.ndarray:
     """Small patches on a fixed lattice over the whole raster, stacked: (bands, rows, columns)."""
-    rows, columns = (length // step for length in source.facts.shape)
+    rows, columns = (length // step for length in source.info.shape)
     for count in (8, 32):
         tops, lefts = (
             np.unique(((np.arange(count) + 0.5) / count * max(0, length - _SAMPLE_SIDE)).astype(int)).tolist()
             for length in (rows, columns)
         )
         windows = [Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE) for top in tops for left in lefts]
-        patches = [source.read(each.within(Window(0, 0, rows, columns)), step, bands) for each in windows]
+        patches = [source.read(each.intersection(Window(0, 0, rows, columns)), step, bands) for each in windows]
         # A corridor survey fills so little of its extent that it takes the finer lattice to meet it.
         if sum(bool(has_data(np.nan_to_num(patch[0]))) for patch in patches) >= 8:
             break
@@ -78,22 +78,22 @@ def _is_transparency(values: np.ndarray) -> bool:
     return not seen.size or (seen == seen.max()).mean() > 0.5
 
 
-def _colour_bands(facts: Facts, roles: list[str]) -> tuple[int, ...]:
-    if facts.shown:
-        if not all(0 <= band < len(roles) for band in facts.shown):
-            raise DrfError(f"{facts.name} has {len(roles)} bands. Choose red, green and blue among those.")
-        return facts.shown
+def _colour_bands(info: RasterInfo, roles: list[str]) -> tuple[int, ...]:
+    if info.rgb_bands:
+        if not all(0 <= band < len(roles) for band in info.rgb_bands):
+            raise DrfError(f"{info.name} has {len(roles)} bands. Choose red, green and blue among those.")
+        return info.rgb_bands
     if all(colour in roles for colour in RGB):
         return tuple(roles.index(colour) for colour in RGB)
     pictures = [band for band, role in enumerate(roles) if role not in ("alpha", "mask")] or [0]
     return tuple(pictures[:3] if len(pictures) >= 3 else pictures[:1] * 3)
 
 
-def _near_infrared_band(facts: Facts, roles: list[str], colours: tuple[int, ...]) -> int:
+def _near_infrared_band(info: RasterInfo, roles: list[str], colours: tuple[int, ...]) -> int:
     spare = [band for band, role in enumerate(roles) if band not in colours and role not in (*RGB, "alpha", "mask")]
     if not spare:
         raise DrfError(
-            f"The model needs a near-infrared band, and {facts.name} has none. "
+            f"The model needs a near-infrared band, and {info.name} has none. "
             "Use four-band imagery, or a model trained on red, green and blue."
         )
     return roles.index("nir") if "nir" in roles else spare[0]
@@ -123,26 +123,26 @@ def _refuse_elevation(name: str, plane: np.ndarray, valid: np.ndarray, lag: int)
 
 def choose_radiometry(source: Source, step: int, wanted: Sequence[str], per_metre: float = 2) -> Radiometry:
     """How to get the `wanted` channels (red, green, blue and perhaps nir) from a raster with `per_metre` samples."""
-    facts = source.facts
-    if facts.dtype.kind not in "uif":
-        raise DrfError(f"{facts.name} holds complex numbers, not a photograph. Use an orthophoto.")
-    roles = [band.role for band in facts.bands]
+    info = source.info
+    if info.dtype.kind not in "uif":
+        raise DrfError(f"{info.name} holds complex numbers, not a photograph. Use an orthophoto.")
+    roles = [band.role for band in info.bands]
     for band, role in enumerate(roles):
         if role == "alpha" and not _is_transparency(_sample(source, step, [band], np.any)):
             roles[band] = "unknown"
-    channels = _colour_bands(facts, roles)
+    channels = _colour_bands(info, roles)
     if "nir" in wanted:
-        channels += (_near_infrared_band(facts, roles, channels),)
+        channels += (_near_infrared_band(info, roles, channels),)
     radiometry = Radiometry(channels, tuple(band for band, role in enumerate(roles) if role in ("alpha", "mask")))
-    if facts.dtype == np.uint8 or facts.palette is not None:
-        return replace(radiometry, palette=facts.palette)
+    if info.dtype == np.uint8 or info.palette is not None:
+        return replace(radiometry, palette=info.palette)
     sample = _sample(source, step, channels + radiometry.masks)
     planes, masks = sample[: len(channels)], sample[len(channels) :]
-    valid = np.isfinite(planes).all(0) & masks.all(0) & ~flagged(planes, facts, channels) & planes.any(0)
+    valid = np.isfinite(planes).all(0) & masks.all(0) & ~no_data_mask(planes, info, channels) & planes.any(0)
     # An unflagged collar, white or at some value such as -9999, must not set the stretch.
     lowest, highest = (extreme(planes[:, valid] if valid.any() else 0) for extreme in (np.min, np.max))
     valid &= (planes > lowest).any(0) & (planes < highest).any(0)
     if len(set(roles) - {"alpha", "mask"}) == len(set(channels)) == 1:
-        _refuse_elevation(facts.name, planes[0], valid, min(8, max(1, round(per_metre))))
+        _refuse_elevation(info.name, planes[0], valid, min(8, max(1, round(per_metre))))
     values = planes[:, valid] if valid.any() else np.full((len(channels), 1), highest)
     return replace(radiometry, stretch=_stretch(values.astype(float)))

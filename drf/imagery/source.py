@@ -1,4 +1,4 @@
-"""What the engine needs from a raster. Sources supply pixels and facts, and decide nothing."""
+"""What the engine needs from a raster. Sources supply pixels and a `RasterInfo`, and decide nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Facts:
+class RasterInfo:
     name: str
     shape: tuple[int, int]
     #: 3 × 3, from (column, row) to the CRS.
@@ -42,7 +42,7 @@ class Facts:
     #: Red, green, blue and alpha per value of a palette band.
     palette: np.ndarray | None = None
     #: The bands, counted from 0, that the user chose as red, green and blue.
-    shown: tuple[int, ...] | None = None
+    rgb_bands: tuple[int, ...] | None = None
     #: A web layer, whose transparent ground may be a tile that failed to load.
     remote: bool = False
     #: A pixel's side in metres, if the user gave it instead of letting the CRS say.
@@ -51,7 +51,7 @@ class Facts:
 
 class Source(Protocol):
     @property
-    def facts(self) -> Facts: ...
+    def info(self) -> RasterInfo: ...
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         """Pixels shaped (bands, rows, columns), taking one in `step` each way; `window` counts those taken.
@@ -60,26 +60,26 @@ class Source(Protocol):
         """
 
 
-class Upright:
+class NorthUpSource:
     """A source turned and flipped to lie as near north-up as it can, so that storage order changes no result."""
 
     def __init__(self, source: Source) -> None:
-        self._source, facts = source, source.facts
-        transform, shape = facts.transform, facts.shape
+        self._source, info = source, source.info
+        transform, shape = info.transform, info.shape
         self._swapped = abs(transform[0, 1]) > abs(transform[0, 0])
         if self._swapped:
             transform, shape = transform[:, [1, 0, 2]], (shape[1], shape[0])
         self._down, self._across = -1 if transform[1, 1] > 0 else 1, -1 if transform[0, 0] < 0 else 1
         flip = [[self._across, 0, shape[1] * (self._across < 0)], [0, self._down, shape[0] * (self._down < 0)]]
-        self.facts = replace(
-            facts,
+        self.info = replace(
+            info,
             shape=shape,
-            striped=facts.striped and not self._swapped,
+            striped=info.striped and not self._swapped,
             transform=transform @ np.array([*flip, [0, 0, 1]]),
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        rows, columns = (length // step for length in self.facts.shape)
+        rows, columns = (length // step for length in self.info.shape)
         top, left, bottom, right = window
         if self._down < 0:
             top, bottom = rows - bottom, rows - top
@@ -92,11 +92,11 @@ class Upright:
         return np.ascontiguousarray(pixels[:, :: self._down, :: self._across])
 
 
-def role_named(interpretation: str, description: str | None) -> str:
+def band_role(interpretation: str, description: str | None) -> str:
     """A band's role, from GDAL's colour interpretation or else from the band's name."""
     names = {"red": "red", "green": "green", "blue": "blue", "nir": "nir", "near infrared": "nir"}
     return names.get(interpretation) or names.get((description or "").strip().lower()) or interpretation
 
 
-def footprint(facts: Facts) -> Shapes:
-    return Shapes(affine(as_array(Window(0, 0, *facts.shape).box), facts.transform), facts.crs, facts.name)
+def footprint(info: RasterInfo) -> Shapes:
+    return Shapes(affine(as_array(Window(0, 0, *info.shape).box), info.transform), info.crs, info.name)

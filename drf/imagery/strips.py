@@ -21,7 +21,7 @@ class Strips:
     """
 
     def __init__(self, source: Source, span: Window, step: int, bands: Sequence[int]) -> None:
-        self.facts, self._source, self._span, self._kind = source.facts, source, span, (step, tuple(bands))
+        self.info, self._source, self._span, self._kind = source.info, source, span, (step, tuple(bands))
         self._kept: deque[tuple[Window, np.ndarray]] = deque()
         self._lock = threading.Lock()
 
@@ -29,17 +29,17 @@ class Strips:
         return type(self), (self._source, self._span, *self._kind)
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        row_bytes = self._span.shape[1] * len(bands) * self.facts.dtype.itemsize
+        row_bytes = self._span.shape[1] * len(bands) * self.info.dtype.itemsize
         rows = window.shape[0]
-        suits = (step, tuple(bands)) == self._kind and window.within(self._span) == window
+        suits = (step, tuple(bands)) == self._kind and window.intersection(self._span) == window
         if not suits or rows * row_bytes > _KEPT_BYTES[1]:
             return self._source.read(window, step, bands)
         with self._lock:
             self._advance(window, int(np.clip(1.5 * rows * row_bytes, *_KEPT_BYTES)) // row_bytes)
             kept = list(self._kept)
-        pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
+        pixels = np.empty((len(bands), *window.shape), self.info.dtype)
         for place, values in kept:
-            if 0 not in (shared := place.within(window)).shape:
+            if 0 not in (shared := place.intersection(window)).shape:
                 pixels[(..., *shared.slices(window))] = values[(..., *shared.slices(place))]
         return pixels
 
@@ -49,7 +49,7 @@ class Strips:
         if kept and not kept[0][0].top <= window.top <= kept[-1][0].bottom + 2 * window.shape[0]:
             kept.clear()
         # In pieces whose strips fit in GDAL's cache, since bands may be read in turn.
-        stored = step * self.facts.shape[1] * len(self.facts.bands) * self.facts.dtype.itemsize
+        stored = step * self.info.shape[1] * len(self.info.bands) * self.info.dtype.itemsize
         tops = range(kept[-1][0].bottom if kept else window.top, window.bottom, max(1, CACHE_BYTES // 4 // stored))
         for top, bottom in pairwise([*tops, window.bottom]):
             while kept and kept[0][0].bottom <= window.top and bottom - kept[0][0].top > most_rows:

@@ -18,9 +18,9 @@ from ..output.formats import check_ending
 from ..output.layers import LayerFile
 from ..output.paths import check_outputs
 from ..output.publication import Publication
-from ..output.rasters import RasterPlan, RasterWriter, drafted_raster
+from ..output.rasters import RasterPlan, RasterWriter, open_raster_draft
 from ..progress import Progress
-from ..runtime.declarations import Job, Kind, checked
+from ..runtime.declarations import Job, Kind, check_value
 from .crs import parse_crs
 from .drivers import DRIVERS
 from .memory import Result, layer_of
@@ -81,7 +81,7 @@ class FileHost:
         return partial(LayerFile(output, crs, DRIVERS, source, progress=self._progress).write, outputs=self.outputs)
 
     def raster_output(self, path: File, plan: RasterPlan) -> RasterWriter:
-        return drafted_raster(path, plan, write_raster, self.outputs)
+        return open_raster_draft(path, plan, write_raster, self.outputs)
 
 
 def run_job(job: Job, given: Mapping[str, Any], progress: Progress) -> Result:
@@ -89,7 +89,7 @@ def run_job(job: Job, given: Mapping[str, Any], progress: Progress) -> Result:
     arguments = {}
     for option in job.options:
         if given.get(option.name) is not None:
-            arguments[option.name] = checked(option, given[option.name], option.name)
+            arguments[option.name] = check_value(option, given[option.name], option.name)
         elif option.required and option.kind is not Kind.LAYER_OUTPUT:
             raise DrfError(f"{job.name} needs its {option.name}.")
     host = FileHost(job, arguments, progress)

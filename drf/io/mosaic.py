@@ -27,7 +27,7 @@ def _sheets_in(path: str) -> list[str]:
     return found
 
 
-def _facts(path: str) -> dict:
+def _sheet_info(path: str) -> dict:
     with open_dataset(path) as sheet:
         transform = sheet.transform
         if transform.is_identity or transform.b or transform.d or transform.a < 0 or transform.e > 0:
@@ -37,10 +37,10 @@ def _facts(path: str) -> dict:
         roles = [colour.name for colour in sheet.colorinterp]
         if "palette" in roles:
             raise DrfError(f"{path} has a palette, so it cannot join a mosaic. Convert it to RGB, or run it alone.")
-        facts = {name: getattr(sheet, name) for name in ("bounds", "res", "shape", "nodata", "files", "descriptions")}
+        info = {name: getattr(sheet, name) for name in ("bounds", "res", "shape", "nodata", "files", "descriptions")}
         masked = sheet.mask_flag_enums[0] == [MaskFlags.per_dataset]
         return {
-            **facts,
+            **info,
             "path": path,
             "masked": masked or "alpha" in roles,
             "crs": sheet.crs,
@@ -109,14 +109,14 @@ def _vrt(sheets: list[dict]) -> str:
 
 
 def _mosaic(paths: list[str], any_crs: bool) -> FileSource:
-    sheets = [_facts(path) for path in paths]
+    sheets = [_sheet_info(path) for path in paths]
     for sheet in sheets:
         if sheet["kind"] != sheets[0]["kind"] or not (any_crs or sheet["crs"] == sheets[0]["crs"]):
             raise DrfError(f"{sheet['path']} differs from {paths[0]} in CRS, bands or data type. Run it alone.")
     source = FileSource(_vrt(sheets))
     source.files += [file for sheet in sheets for file in sheet["files"]]
     sizes = np.array([sheet["res"] for sheet in sheets])
-    source.facts = replace(source.facts, coarsest=float((sizes / sizes.min(0)).max()))
+    source.info = replace(source.info, coarsest=float((sizes / sizes.min(0)).max()))
     return source
 
 
@@ -142,11 +142,11 @@ def open_raster(
         raise DrfError(
             f"{named[0]} has no position, so a CRS cannot place it. Georeference it, or give its pixel size."
         )
-    source.facts = replace(
-        source.facts,
+    source.info = replace(
+        source.info,
         name=named[0] if len(named) == 1 else f"the mosaic of {len(paths)} rasters",
-        crs=parse_crs(crs) or source.facts.crs,
-        shown=tuple(band - 1 for band in bands) if bands else None,
+        crs=parse_crs(crs) or source.info.crs,
+        rgb_bands=tuple(band - 1 for band in bands) if bands else None,
         pixel_size=pixel_size,
     )
     return source

@@ -15,8 +15,8 @@ from rasterio.vrt import WarpedVRT
 
 from ..errors import DrfError
 from ..geometry.windows import Window
-from ..imagery.files import check_raw_raster, with_nested
-from ..imagery.source import STRICT_READING, Band, Facts, role_named
+from ..imagery.files import check_raw_raster, with_nested_files
+from ..imagery.source import STRICT_READING, Band, RasterInfo, band_role
 from ..output.rasters import CREATION_OPTIONS, JPEG_QUALITY, RasterPlan
 from .crs import parse_crs
 from .gdal_errors import gdal_errors_as_os_errors
@@ -47,7 +47,7 @@ class FileSource:
         if not dataset.count:
             raise DrfError(f"{path} holds several rasters. Name one of: {', '.join(dataset.subdatasets)}")
         bands = [
-            Band(role_named(colour.name, description), () if no_data is None else ((no_data, no_data),))
+            Band(band_role(colour.name, description), () if no_data is None else ((no_data, no_data),))
             for colour, description, no_data in zip(
                 dataset.colorinterp, dataset.descriptions, dataset.nodatavals, strict=True
             )
@@ -57,8 +57,8 @@ class FileSource:
         colours = dataset.colormap(1) if bands[0].role == "palette" else None
         self.unplaced = unplaced = dataset.transform.is_identity
         #: The files that make up the raster.
-        self.files = with_nested(dataset.files or [path], lambda vrt: open_dataset(vrt).files)
-        self.facts = Facts(
+        self.files = with_nested_files(dataset.files or [path], lambda vrt: open_dataset(vrt).files)
+        self.info = RasterInfo(
             name=path,
             shape=dataset.shape,
             # QGIS puts a raster without a georeference below the origin.
@@ -69,19 +69,19 @@ class FileSource:
             striped=dataset.block_shapes[0][1] == dataset.width,
             palette=np.array([colours[value] for value in range(len(colours))], np.uint8) if colours else None,
         )
-        check_raw_raster(path, dataset.driver, self.facts, dataset.count * self.facts.dtype.itemsize)
+        check_raw_raster(path, dataset.driver, self.info, dataset.count * self.info.dtype.itemsize)
 
-    def __getstate__(self) -> tuple[str, Facts]:
-        return self._path, self.facts
+    def __getstate__(self) -> tuple[str, RasterInfo]:
+        return self._path, self.info
 
-    def __setstate__(self, state: tuple[str, Facts]) -> None:
-        (self._path, self.facts), self._idle, self._lock = state, [], threading.Lock()
+    def __setstate__(self, state: tuple[str, RasterInfo]) -> None:
+        (self._path, self.info), self._idle, self._lock = state, [], threading.Lock()
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         # A dataset serves one thread at a time, and the warning filter in opening one is not thread-safe.
         with self._lock:
             dataset = self._idle.pop() if self._idle else open_dataset(self._path)
-        pixels = np.empty((len(bands), *window.shape), self.facts.dtype)
+        pixels = np.empty((len(bands), *window.shape), self.info.dtype)
         stored = [band + 1 for band in bands if band < dataset.count]
         try:
             with cache_lock.reading(), rasterio.Env(**STRICT_READING):
@@ -92,7 +92,7 @@ class FileSource:
                     pixels[-1:] = masks > 0
         except RasterioError as error:
             cause = error.__cause__ or error
-            raise DrfError(f"Cannot read {self.facts.name}: it is damaged or incomplete ({cause}).") from error
+            raise DrfError(f"Cannot read {self.info.name}: it is damaged or incomplete ({cause}).") from error
         self._idle.append(dataset)
         return pixels
 

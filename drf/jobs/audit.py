@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from ..geometry.ground import Shapes
-from ..geometry.polygons import affine, polygon_parts, repaired, undissolved, without
+from ..geometry.polygons import affine, explode_dissolved, polygon_parts, repair_polygons, subtract_all
 from ..geometry.tables import Table
 from ..imagery.source import footprint
 from ..models.file import choose_model
@@ -20,7 +20,7 @@ from ..options import (
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection, Settings
-from .evidence import Evidence, Probes, best_shift, gathered, shifts
+from .evidence import Evidence, Probes, best_shift, gather_evidence, shifts
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
 
 CONFIRMED, UNMAPPED, NOT_SEEN = STATUSES
@@ -47,7 +47,7 @@ def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tup
     found = evidence.in_cells(Shapes(evidence.found.geometries, evidence.plan.crs))
     confidence, rests = evidence.found.columns["confidence"], found.copy()
     for rows in progress.slices(len(found), 5000):
-        rests[rows] = without(found[rows], mapped)
+        rests[rows] = subtract_all(found[rows], mapped)
     whole = shapely.area(rests) > (1 - MAPPED_SHARE) * shapely.area(found)
     least, radius = REST_M2 / evidence.metres**2, REST_WIDTH_M / evidence.metres / 2
     partly = np.flatnonzero(~whole & (shapely.area(rests) >= least))
@@ -58,14 +58,14 @@ def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tup
     large = shapely.area(parts) >= least
     parts, parents = parts[large], partly[owners[index[large]]]
     probes = Probes.inside(parts)
-    sureness = confidence[parents] * probes.means(np.nan_to_num(evidence.chance(probes.points))) ** 2
+    sureness = confidence[parents] * probes.means(np.nan_to_num(evidence.probability(probes.points))) ** 2
     return np.append(found[whole], parts), np.append(confidence[whole], sureness)
 
 
 def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress: Progress) -> Audit:
-    buildings, origins = undissolved(the_map.polygons)
+    buildings, origins = explode_dissolved(the_map.polygons)
     the_map = replace(the_map, polygons=buildings)
-    cells = evidence.in_cells(Shapes(the_map.near(footprint(detection.ortho.source.facts)), None))
+    cells = evidence.in_cells(Shapes(the_map.near(footprint(detection.ortho.source.info)), None))
     near = np.flatnonzero(shapely.intersects(cells, shapely.box(0, 0, *evidence.plan.shape[::-1])))
     if not len(near) and not shapely.is_empty(cells).all():
         progress.warn(f"No polygon of {the_map.name} lies on the ground examined. Check its CRS.")
@@ -73,18 +73,20 @@ def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress
     shift = best_shift(evidence, probes, OFFSET_M)
     if np.hypot(*shift) * evidence.metres > 0.9 * OFFSET_M:
         progress.warn(f"The map may lie over {OFFSET_M:g} m from the imagery, which is more than is allowed for.")
-    covered = probes.means(np.isnan(evidence.chance(probes.points + shift))) < 0.5
+    covered = probes.means(np.isnan(evidence.probability(probes.points + shift))) < 0.5
     seen = np.zeros(len(near))
     for step in shifts(round(PLAY_M / evidence.metres)):
-        chance = evidence.chance(probes.points + shift + step)
-        seen = np.maximum(seen, probes.means(np.nan_to_num(chance)) / (probes.means(~np.isnan(chance)) + 1e-9))
+        probability = evidence.probability(probes.points + shift + step)
+        seen = np.maximum(
+            seen, probes.means(np.nan_to_num(probability)) / (probes.means(~np.isnan(probability)) + 1e-9)
+        )
     if covered.sum() < len(cells):
         progress.note(f"{len(cells) - covered.sum():,} buildings of the map have no imagery, and are left out.")
     extra, sureness = _unmapped(evidence, shapely.transform(cells[near], lambda points: points + shift), progress)
     rows, seen = near[covered], seen[covered]
     geometries = np.append(
-        repaired(replace(the_map, polygons=the_map.polygons[rows]).to(evidence.plan.crs)),
-        repaired(affine(extra, evidence.plan.transform)),
+        repair_polygons(replace(the_map, polygons=the_map.polygons[rows]).to_crs(evidence.plan.crs)),
+        repair_polygons(affine(extra, evidence.plan.transform)),
     )
     status = np.append(np.where(seen >= SEEN, CONFIRMED, NOT_SEEN), np.full(len(extra), UNMAPPED)).astype(object)
     confidence = np.append(np.where(seen >= SEEN, seen, 1 - seen), sureness).round(3)
@@ -97,7 +99,7 @@ def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress
 def audit_map(
     detection: Detection, the_map: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT
 ) -> Audit:
-    with gathered(detection, workers, progress.part(0, 0.85)) as evidence:
+    with gather_evidence(detection, workers, progress.part(0, 0.85)) as evidence:
         return _compare(evidence, detection, the_map, progress.part(0.85, 1))
 
 
@@ -146,4 +148,4 @@ def audit(
     write = host.layer_output(output, detection.crs, mapped.table)
     result = audit_map(detection, mapped.shapes, Workers(workers), progress)
     write([result.table])
-    return {**result.table.tally("status", STATUSES), "offset_m": result.offset_m}
+    return {**result.table.value_counts("status", STATUSES), "offset_m": result.offset_m}

@@ -29,12 +29,12 @@ def chip_paths(folder: str | Path) -> list[Path]:
 
 def chip_picture(source: Source, channels: tuple[str, ...] = RGB) -> Picture:
     """Chips have no georeference, so their pixels are taken as the working grid."""
-    facts = source.facts
-    if not LABEL_SITE <= min(facts.shape) <= max(facts.shape) <= LARGEST_SIDE:
-        raise DrfError(f"{facts.name} must measure {LABEL_SITE} to {LARGEST_SIDE} pixels each way to be a chip.")
+    info = source.info
+    if not LABEL_SITE <= min(info.shape) <= max(info.shape) <= LARGEST_SIDE:
+        raise DrfError(f"{info.name} must measure {LABEL_SITE} to {LARGEST_SIDE} pixels each way to be a chip.")
     radiometry = choose_radiometry(source, 1, channels)
-    planes = radiometry.to_bytes(source.read(Window(0, 0, *facts.shape), 1, radiometry.channels))
-    return Picture(np.ascontiguousarray(planes.transpose(1, 2, 0)), np.ones(facts.shape, bool))
+    planes = radiometry.to_bytes(source.read(Window(0, 0, *info.shape), 1, radiometry.channels))
+    return Picture(np.ascontiguousarray(planes.transpose(1, 2, 0)), np.ones(info.shape, bool))
 
 
 def read_chip(host: Host, path: Path, channels: tuple[str, ...]) -> Picture:

@@ -8,13 +8,13 @@ import shapely
 from scipy import ndimage
 
 from ..arrays import dilate
-from ..geometry.polygons import burn_in
+from ..geometry.polygons import rasterize_window
 from ..geometry.windows import Window
 from ..options import TOLERANCE
 from ..outlines.objects import outline_regions
 from ..outlines.regularising import regularise
 from ..progress import Progress
-from .evidence import CHANCES, Evidence, Probes, shifts
+from .evidence import PROBABILITIES, Evidence, Probes, shifts
 
 #: In metres: how far one building may lie from where the pictures as a whole put it.
 PLAY_M = 2.0
@@ -39,7 +39,7 @@ class Verdict(IntEnum):
 
 
 @dataclass(frozen=True)
-class _Patch:
+class _Crop:
     """Both dates around one building."""
 
     window: Window
@@ -50,16 +50,16 @@ class _Patch:
     steps: np.ndarray
 
     @classmethod
-    def around(cls, polygon: shapely.Polygon, own: Evidence, other: Evidence) -> "_Patch | None":
+    def around(cls, polygon: shapely.Polygon, own: Evidence, other: Evidence) -> "_Crop | None":
         play, whole = max(1, round(PLAY_M / own.metres)), Window(0, 0, *own.plan.shape)
-        window = Window.around(polygon).grown(2 * play + 1).within(whole)
-        where, body = window.slices(whole), burn_in(np.array([polygon]), window) > 0
+        window = Window.around(polygon).expand(2 * play + 1).intersection(whole)
+        where, body = window.slices(whole), rasterize_window(np.array([polygon]), window) > 0
         if not body.any() or min(window.shape) < 2:
             return None
         slopes = (np.gradient(np.log(each.image[1][where] + np.float32(20)) * 100) for each in (own, other))
         # Square roots keep one hard shadow from outvoting all the other edges.
         gradients = [(across + 1j * down) / np.sqrt(np.hypot(across, down) + 2) for down, across in slopes]
-        ours, theirs = (np.nan_to_num(CHANCES[each.image[0][where]], nan=1) for each in (own, other))
+        ours, theirs = (np.nan_to_num(PROBABILITIES[each.image[0][where]], nan=1) for each in (own, other))
         return cls(window, body, ours, theirs, gradients, shifts(play))
 
     def likeness(self, part: np.ndarray) -> float:
@@ -103,18 +103,20 @@ class _Patch:
 
 def _surprising(polygons: np.ndarray, own: Evidence, other: Evidence) -> float:
     """Measured on buildings that both dates show. Two flights in unlike light leave nothing surprising."""
-    patches = (_Patch.around(each, own, other) for each in polygons[:: len(polygons) // _USUAL_FROM + 1])
-    usual = np.array([patch.likeness(patch.body) for patch in patches if patch])
+    crops = (_Crop.around(each, own, other) for each in polygons[:: len(polygons) // _USUAL_FROM + 1])
+    usual = np.array([crop.likeness(crop.body) for crop in crops if crop])
     if len(usual) < 5:
         return -1.0
     middle = np.median(usual)
     return float(middle - SURPRISE * max(0.06, 1.5 * np.median(np.abs(usual - middle))))
 
 
-def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def compare_buildings(
+    polygons: np.ndarray, own: Evidence, other: Evidence, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
     """The other date's `Verdict` on each building, and the parts that are absent of those that partly are."""
     probes = Probes.inside(polygons)
-    ours, theirs = own.chance(probes.points), other.chance(probes.points)
+    ours, theirs = own.probability(probes.points), other.probability(probes.points)
     covered = probes.means(np.isnan(theirs)) <= 0.5
     sure = own.found.columns["confidence"] >= CONFIDENT
     verdicts, parts = np.where(covered, Verdict.PRESENT, Verdict.DOUBTFUL), list[shapely.Polygon]()
@@ -125,13 +127,13 @@ def look_for(polygons: np.ndarray, own: Evidence, other: Evidence, progress: Pro
     )
     for done, index in enumerate(suspects):
         progress.report(done / len(suspects))
-        if (patch := _Patch.around(polygons[index], own, other)) is None:
+        if (crop := _Crop.around(polygons[index], own, other)) is None:
             continue
-        verdicts[index] = patch.verdict(patch.body, surprising, sure[index])
-        if verdicts[index] == Verdict.ABSENT and patch.partly_stands(surprising):
+        verdicts[index] = crop.verdict(crop.body, surprising, sure[index])
+        if verdicts[index] == Verdict.ABSENT and crop.partly_stands(surprising):
             verdicts[index] = Verdict.ALTERED
-        if verdicts[index] != Verdict.ABSENT and len(absent := patch.absent_parts(surprising, sure[index], own.metres)):
-            mostly = shapely.area(absent).sum() > 0.7 * polygons[index].area
-            verdicts[index] = Verdict.ABSENT if mostly else Verdict.ALTERED
-            parts.extend(() if mostly else absent)
+        if verdicts[index] != Verdict.ABSENT and len(absent := crop.absent_parts(surprising, sure[index], own.metres)):
+            mostly_absent = shapely.area(absent).sum() > 0.7 * polygons[index].area
+            verdicts[index] = Verdict.ABSENT if mostly_absent else Verdict.ALTERED
+            parts.extend(() if mostly_absent else absent)
     return verdicts, regularise(np.array(parts, object), TOLERANCE.default / own.metres)

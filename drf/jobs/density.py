@@ -7,9 +7,9 @@ import shapely
 
 from ..arrays import first_of_runs
 from ..errors import DrfError
-from ..geometry.antimeridian import bounds_across, wrapped
+from ..geometry.antimeridian import bounds_across_antimeridian, wrap_longitudes
 from ..geometry.ground import Shapes, area_scales, areas_m2, ground_frames
-from ..geometry.polygons import disjoint, keep_non_polygons, repaired, undissolved
+from ..geometry.polygons import explode_dissolved, keep_non_polygons, remove_overlaps, repair_polygons
 from ..geometry.tables import Table
 from ..options import (
     CELL_SHAPE,
@@ -27,7 +27,7 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
     """Cells over the buildings' extent, `size` metres from side to side at its middle."""
     if not (shapely.get_num_coordinates(buildings.polygons) > 0).any():
         return Shapes(np.empty(0, object), buildings.crs)
-    across = bounds_across(buildings.polygons) if buildings.crs and buildings.crs.geographic else None
+    across = bounds_across_antimeridian(buildings.polygons) if buildings.crs and buildings.crs.geographic else None
     bounds = shapely.total_bounds(buildings.polygons).reshape(2, 2) if across is None else across
     metres = np.linalg.norm(ground_frames(bounds.mean(0)[None], buildings.crs)[0], axis=0)
     # A projection's own slight scale error is left alone, so that cells fall on round coordinates.
@@ -42,7 +42,7 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
     middles = np.column_stack([columns, rows]) * pitch + 1 + np.outer(rows % 2 * hexagons, (1, 0))
     cells = shapely.polygons((middles[:, None] + (_HEXAGON if hexagons else _SQUARE)) * unit)
     cells = cells[shapely.intersects(cells, shapely.box(*bounds.ravel()))]
-    return Shapes(cells if across is None else wrapped(cells), buildings.crs)
+    return Shapes(cells if across is None else wrap_longitudes(cells), buildings.crs)
 
 
 def _built_areas(zones: np.ndarray, ground: np.ndarray, scales: np.ndarray, progress: Progress) -> np.ndarray:
@@ -68,10 +68,10 @@ def _homes(zones: np.ndarray, buildings: np.ndarray) -> tuple[np.ndarray, np.nda
 def count_per_zone(buildings: Shapes, zones: Shapes, progress: Progress = SILENT) -> Table:
     """A row per zone, in the zones' CRS. Ground under overlapping buildings counts once."""
     crs = zones.crs or buildings.crs
-    polygons, areas = undissolved(buildings.to(crs))[0], repaired(zones.polygons)
+    polygons, areas = explode_dissolved(buildings.to_crs(crs))[0], repair_polygons(zones.polygons)
     shapely.prepare(areas)
     scales = area_scales(polygons, crs)
-    built = _built_areas(areas, disjoint(polygons), scales, progress)
+    built = _built_areas(areas, remove_overlaps(polygons), scales, progress)
     zone, building = _homes(areas, polygons)
     if len(polygons) and not len(building):
         progress.warn("No building lies in any zone. Check the position and CRS of both layers.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import DrfError
-from ..geometry.tables import spooled
+from ..geometry.tables import spool_tables
 from ..options import (
     DESCRIPTORS,
     GEOTIFF_ENDINGS,
@@ -65,12 +65,12 @@ def describe(
         raise DrfError("The descriptors of polygons go into a vector file (OUTPUT), not a GeoTIFF.")
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    description = Description(source, descriptors, Support.named(support, site_size, stride), limits, near_infrared)
+    description = Description(source, descriptors, Support.from_name(support, site_size, stride), limits, near_infrared)
     layer = None if polygons is None else host.layer(polygons)
     write = None
     if as_layer:
         write = host.layer_output(
-            output, layer.shapes.crs if layer else source.facts.crs, layer.table if layer else None
+            output, layer.shapes.crs if layer else source.info.crs, layer.table if layer else None
         )
     figures: Figures = {}
     image_share = bool(image) / (bool(image) + as_layer)
@@ -83,6 +83,6 @@ def describe(
     if write and layer:
         figures["count"] = write([description.of_polygons(layer.shapes, Workers(workers), progress)])
     elif write:
-        with spooled(description.as_sites(Workers(workers), progress)) as tables:
+        with spool_tables(description.as_sites(Workers(workers), progress)) as tables:
             figures["count"] = write(tables)
     return figures

@@ -9,7 +9,7 @@ from .. import descriptors
 from ..arrays import reduce_cells
 from ..errors import DrfError
 from ..geometry.ground import Shapes, centres
-from ..geometry.polygons import burn_in, clip, overlaps, polygon_parts
+from ..geometry.polygons import clip, overlapping_pairs, polygon_parts, rasterize_window
 from ..geometry.tables import Table
 from ..geometry.windows import WINDOW, Window
 from ..imagery.ortho import Ortho, Picture
@@ -53,13 +53,13 @@ class Description:
         return [window for row in self.ortho.blocks(side, unit) for window in row]
 
     def _read(self, window: Window) -> tuple[Window, Picture]:
-        outer = window.grown(self._describer.layout.margin)
+        outer = window.expand(self._describer.layout.margin)
         return outer, self.ortho.read(outer)
 
     def _image_block(self, window: Window) -> tuple[Window, np.ndarray]:
         outer, picture = self._read(window)
         sites, columns, _ = self._describer.describe(picture)
-        core = window.in_cells(sites.cell).within(self._cells)
+        core = window.in_cells(sites.cell).intersection(self._cells)
         inner = core.slices(outer.in_cells(sites.cell))
         bands = np.array([sites.paint(values)[inner] for values in columns.values()], np.float32)
         bands[:, ~reduce_cells(np.logical_or, picture.valid, sites.cell)[inner]] = np.nan
@@ -92,11 +92,13 @@ class Description:
         return workers.map(self._site_block, self._blocks(layout.block, layout.unit), progress)
 
     def _of_disjoint(self, polygons: np.ndarray) -> np.ndarray:
-        window = Window.around(shapely.box(*shapely.total_bounds(polygons))).grown(4)
+        window = Window.around(shapely.box(*shapely.total_bounds(polygons))).expand(4)
         picture, count = self.ortho.read(window), len(polygons)
-        cut = Cut(lattice((1, count), 1), burn_in(polygons, window), count + 1, 1, lambda values, _: values[1:])
+        cut = Cut(
+            lattice((1, count), 1), rasterize_window(polygons, window), count + 1, 1, lambda values, _: values[1:]
+        )
         view = descriptors.View(picture, cut, self._describer.learned)
-        features = descriptors.stacked(descriptors.columns(self._describer.families, view))
+        features = descriptors.stack_features(descriptors.columns(self._describer.families, view))
         return np.where(view.counts[0] > 0, features, np.nan)
 
     def of_polygons(self, shapes: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT) -> Table:
@@ -120,7 +122,7 @@ def _disjoint_batches(polygons: np.ndarray, metres: float) -> list[np.ndarray]:
     if np.ptp(shapely.bounds(polygons).reshape(-1, 2, 2), axis=1).max(initial=0) > WIDEST:
         raise DrfError(f"A polygon is over {WIDEST * metres:,.0f} m across, the limit for describing. Split it.")
     layers = np.zeros(len(polygons), int)
-    for later, earlier in zip(*overlaps(polygons), strict=True):
+    for later, earlier in zip(*overlapping_pairs(polygons), strict=True):
         layers[later] = max(layers[later], layers[earlier] + 1)
     batch = np.unique(np.column_stack([centres(polygons) // (2 * WINDOW), layers]), axis=0, return_inverse=True)[
         1

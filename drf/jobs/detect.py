@@ -65,7 +65,7 @@ def detect(
     write = host.layer_output(output, detection.crs)
     write_unexamined = host.layer_output(unexamined, detection.ortho.crs) if unexamined else None
     image = host.raster_output(probability, detection.image) if probability else None
-    with detection.spooled(Workers(workers, scheduler), progress.part(0, 0.97), image) as tables:
+    with detection.run_and_spool(Workers(workers, scheduler), progress.part(0, 0.97), image) as tables:
         figures: Figures = {"count": write(tables)}
     if write_unexamined:
         write_unexamined([detection.unexamined])

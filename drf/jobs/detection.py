@@ -12,15 +12,15 @@ from ..arrays import logit, reduce_cells, sigmoid
 from ..errors import DrfError
 from ..field.inference import min_cut
 from ..geometry.ground import Crs, Shapes
-from ..geometry.polygons import affine, as_array, cells_within, clip, polygon_parts, repaired
-from ..geometry.tables import Table, spooled
+from ..geometry.polygons import affine, as_array, cells_within, clip, polygon_parts, repair_polygons
+from ..geometry.tables import Table, spool_tables
 from ..geometry.windows import Window
 from ..imagery.ortho import Ortho, Picture
 from ..imagery.source import Source
 from ..models.model import Model
 from ..options import MIN_AREA, OUTLINE, THRESHOLD
 from ..outlines.cells import CellImages, Cells, gather_cells
-from ..outlines.objects import REACH_M, Objects, draw, outline_regions
+from ..outlines.objects import REACH_M, Objects, draw_objects, outline_regions
 from ..outlines.stitching import Stitcher, split_at_border
 from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
@@ -57,15 +57,15 @@ def label_cells(
     cell = model.layout.cell
     void = ~reduce_cells(np.logical_and, usable, cell)
     green = picture.pixels[..., 1].astype(np.min_scalar_type(255 * cell**2))
-    shades = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
+    brightness = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
     if void.all():
-        return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), shades)
+        return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), brightness)
     field = model.field(picture, -float(logit(threshold)), core)
     paint = field.sites.paint
     found = paint(min_cut(field)) & ~void
     log_odds = paint(field.association) + np.float32(logit(threshold))
     log_odds[void] = np.nan
-    return CellImages(found, paint(field.on_walls()), log_odds, shades)
+    return CellImages(found, paint(field.on_walls()), log_odds, brightness)
 
 
 class Detection:
@@ -111,12 +111,14 @@ class Detection:
             count += len(table)
 
     @contextmanager
-    def spooled(self, workers: Workers, progress: Progress, image: RasterWriter | None) -> Iterator[Iterator[Table]]:
+    def run_and_spool(
+        self, workers: Workers, progress: Progress, image: RasterWriter | None
+    ) -> Iterator[Iterator[Table]]:
         """Run to the end, with the probability written to `image` and that closed, then give the polygons."""
         with ExitStack() as writing:
             write = writing.enter_context(image) if image else None
-            watch = None if write is None else lambda window, chance, _: write(window, chance[None])
-            with spooled(self.run(workers, progress, watch)) as tables:
+            watch = None if write is None else lambda window, probability, _: write(window, probability[None])
+            with spool_tables(self.run(workers, progress, watch)) as tables:
                 writing.close()
                 yield tables
 
@@ -163,15 +165,15 @@ class Detection:
             )
 
     def _core(self, window: Window) -> Window:
-        return window.in_cells(self._cell).within(self.image_window)
+        return window.in_cells(self._cell).intersection(self.image_window)
 
     def _examine(self, window: Window) -> _Block:
         layout, raster = self.model.layout, self.ortho.grid.window
-        outer = window.grown(layout.margin).within(Window.around(raster.box, layout.unit))
+        outer = window.expand(layout.margin).intersection(Window.around(raster.box, layout.unit))
         picture = self.ortho.read(outer)
         # A cell that only overhangs the raster's edge is whole; the polygons are clipped there.
         usable = np.ones_like(picture.valid)
-        on_raster = outer.within(raster).slices(outer)
+        on_raster = outer.intersection(raster).slices(outer)
         usable[on_raster] = picture.valid[on_raster]
         images = label_cells(self.model, picture, usable, self.settings.threshold, window.relative_to(outer))
         outer, core = outer.in_cells(self._cell), self._core(window)
@@ -181,7 +183,9 @@ class Detection:
         finished, unfinished = split_at_border(cells, core)
         void = np.isnan(images.log_odds[inner])
         unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
-        watched = (self._probability(images.log_odds[inner], core), images.shades[inner]) if self._with_images else None
+        watched = (
+            (self._probability(images.log_odds[inner], core), images.brightness[inner]) if self._with_images else None
+        )
         return _Block(self._drawn(finished), unfinished, not void.all(), unexamined, watched)
 
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
@@ -191,7 +195,7 @@ class Detection:
 
     def _drawn(self, cells: Cells) -> Objects:
         settings, merging = self.settings, self.model.card.merging
-        return draw(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
+        return draw_objects(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
 
     def _placed(self, polygons: np.ndarray, features: np.ndarray) -> Table:
         """On the caller's thread, since workers end and so must not transform coordinates: see `lasting_threads`."""
@@ -199,10 +203,10 @@ class Detection:
         polygons, owners = polygon_parts(clip(polygons, self.ortho.region))
         in_crs = self.ortho.to_crs(polygons)
         # Rounding in the move can make a ring that only just cleared itself touch.
-        moved = Shapes(in_crs, self.ortho.crs, self.ortho.name).to(self.crs)
+        moved = Shapes(in_crs, self.ortho.crs, self.ortho.name).to_crs(self.crs)
         # A building that the antimeridian cuts stays one row.
         whole = shapely.get_type_id(moved) == shapely.GeometryType.MULTIPOLYGON
-        moved = repaired(moved)
+        moved = repair_polygons(moved)
         final, index = polygon_parts(moved[~whole])
         final = np.append(final, moved[whole])
         index = np.append(np.flatnonzero(~whole)[index], np.flatnonzero(whole))

@@ -10,7 +10,7 @@ import shapely
 
 from ..errors import DrfError
 from ..geometry.ground import Shapes
-from ..geometry.polygons import affine, repaired
+from ..geometry.polygons import affine, repair_polygons
 from ..geometry.tables import Table
 from ..geometry.windows import Window
 from ..output.rasters import RasterPlan
@@ -45,7 +45,7 @@ class Evidence:
     found: Table
 
     def in_cells(self, shapes: Shapes) -> np.ndarray:
-        return repaired(affine(shapes.to(self.plan.crs), np.linalg.inv(self.plan.transform)))
+        return repair_polygons(affine(shapes.to_crs(self.plan.crs), np.linalg.inv(self.plan.transform)))
 
     def at(self, columns: np.ndarray, rows: np.ndarray, planes: slice = slice(None)) -> np.ndarray:
         """The bytes of some planes of `image` at points of any shape; 0 off the image."""
@@ -54,23 +54,23 @@ class Evidence:
         inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         return self.image.reshape(2, -1)[planes].take(rows * width + columns, axis=1, mode="clip") * inside
 
-    def chance(self, points: np.ndarray) -> np.ndarray:
+    def probability(self, points: np.ndarray) -> np.ndarray:
         """The probability at (column, row) points of any leading shape; NaN off the data."""
-        return CHANCES[self.at(points[..., 0], points[..., 1], slice(1))[0]]
+        return PROBABILITIES[self.at(points[..., 0], points[..., 1], slice(1))[0]]
 
 
-CHANCES = np.append(np.nan, np.linspace(0, 1, 255)).astype(np.float32)
+PROBABILITIES = np.append(np.nan, np.linspace(0, 1, 255)).astype(np.float32)
 
 
 @contextmanager
-def gathered(detection: Detection, workers: Workers, progress: Progress) -> Iterator[Evidence]:
+def gather_evidence(detection: Detection, workers: Workers, progress: Progress) -> Iterator[Evidence]:
     with scratch_image(detection.image.shape) as image:
 
         def keep(window: Window, probability: np.ndarray, brightness: np.ndarray) -> None:
             rows, columns = window.slices(Window(0, 0, *detection.image.shape))
             image[:, rows, columns] = np.nan_to_num(probability * 254 + 1.5), brightness
 
-        found = Table.joined(detection.run(workers, progress, keep))
+        found = Table.concatenate(detection.run(workers, progress, keep))
         yield Evidence(detection.image, image, detection.ortho.grid.metres * detection.model.layout.cell, found)
 
 
@@ -112,5 +112,5 @@ def best_shift(evidence: Evidence, probes: Probes, reach_m: float) -> np.ndarray
     if not len(probes.points):
         return np.zeros(2)
     points, candidates = probes.points[:: len(probes.points) // 20_000 + 1], shifts(round(reach_m / evidence.metres))
-    fits = np.array([np.nan_to_num(evidence.chance(points + shift)).mean() for shift in candidates])
+    fits = np.array([np.nan_to_num(evidence.probability(points + shift)).mean() for shift in candidates])
     return candidates[np.argmax(fits - 0.3 / (probes.owners[-1] + 1) * candidates.any(1))]

@@ -9,11 +9,11 @@ import shapely
 from scipy import ndimage
 
 from ..errors import DrfError
-from ..geometry.polygons import affine, as_array, burn, polygon_parts
+from ..geometry.polygons import affine, as_array, polygon_parts, rasterize_polygons
 from ..geometry.windows import WINDOW, Window
 from ..imagery.ortho import GREY, Ortho
 from ..labels.layers import UNKNOWN, Labels, choose_labels
-from ..labels.site_files import LABEL_SITE, format_labels, mostly, touched_sites
+from ..labels.site_files import LABEL_SITE, format_labels, majority_per_site, touched_sites
 from ..learning.examples import NO_STRUCTURE
 from ..models.model import Card
 from ..options import (
@@ -59,21 +59,23 @@ class _Cutter:
 
     def cut(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """A chip's pixels and site labels; None if too much of it has no imagery, or any of it no label."""
-        window = Window.around(affine(Window(0, 0, WINDOW, WINDOW).box, matrix)).grown(1)
+        window = Window.around(affine(Window(0, 0, WINDOW, WINDOW).box, matrix)).expand(1)
         picture, to_window = self.ortho.read(window), np.linalg.inv(window.from_pixels) @ matrix
         centres = np.vstack([np.indices((WINDOW, WINDOW))[::-1] + 0.5, np.ones((1, WINDOW, WINDOW))])
         places = np.tensordot(to_window[1::-1], centres, 1) - 0.5
         valid = ndimage.map_coordinates(picture.valid, places, order=0)
         near = self.tree.query(window.box)
         near = near[np.argsort(self.values[near] == 1, kind="stable")]
-        values = np.append(0, self.values[near])[burn(affine(self.polygons[near], np.linalg.inv(matrix)), valid.shape)]
+        values = np.append(0, self.values[near])[
+            rasterize_polygons(affine(self.polygons[near], np.linalg.inv(matrix)), valid.shape)
+        ]
         if valid.mean() < _LEAST_VALID or (values == UNKNOWN).any():
             return None
         bands = [
             ndimage.map_coordinates(band, places, order=1, cval=GREY) for band in np.moveaxis(picture.pixels, 2, 0)
         ]
         # A site grid's squares already stand for all that touches them.
-        marked = mostly if self.coarse else touched_sites
+        marked = majority_per_site if self.coarse else touched_sites
         return np.dstack(bands), np.where(marked((values == 1) & valid), 1, 2 * marked((values > 0) & valid))
 
 

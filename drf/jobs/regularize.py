@@ -4,12 +4,12 @@ import numpy as np
 import shapely
 
 from ..geometry.ground import Shapes, centres, ground_frames
-from ..geometry.polygons import gather_parts, keep_non_polygons, polygon_parts, repaired
+from ..geometry.polygons import gather_parts, keep_non_polygons, polygon_parts, repair_polygons
 from ..geometry.tables import Table
 from ..options import (
     TOLERANCE,
 )
-from ..outlines.regularising import meeting_pairs, regularise, trimmed
+from ..outlines.regularising import meeting_pairs, regularise, trim_overlaps
 from ..progress import SILENT, Progress
 from .host import Figures, File, Host, Polygons
 
@@ -21,9 +21,9 @@ def _each_moved(polygons: np.ndarray, matrices: np.ndarray, before: np.ndarray, 
     return shapely.set_coordinates(polygons.copy(), moved)
 
 
-def regularized(shapes: Shapes, tolerance: float, progress: Progress = SILENT) -> Table:
+def regularize_shapes(shapes: Shapes, tolerance: float, progress: Progress = SILENT) -> Table:
     """A row for each of `shapes`. Those that did not overlap still do not. What is no polygon is copied."""
-    parts, owners = polygon_parts(repaired(shapes.polygons))
+    parts, owners = polygon_parts(repair_polygons(shapes.polygons))
     drawn = parts.copy()
     for rows in progress.part(0, 0.7).slices(len(parts), 5000):
         origins = centres(parts[rows])
@@ -37,15 +37,15 @@ def regularized(shapes: Shapes, tolerance: float, progress: Progress = SILENT) -
         smaller, larger = index[rows], other[rows]
         overlap = shapely.area(shapely.intersection(parts[smaller], parts[larger]))
         were_apart = overlap <= 0.01 * shapely.area(parts[smaller])
-        result = trimmed(result, smaller[were_apart], drawn[larger[were_apart]])
+        result = trim_overlaps(result, smaller[were_apart], drawn[larger[were_apart]])
     # A sliver that its neighbours have swallowed keeps its old shape, and they make room for it.
     lost = np.flatnonzero(shapely.is_empty(result))
     index, other = shapely.STRtree(parts[lost]).query(result, predicate="intersects")
-    result = trimmed(result, index, parts[lost][other])
+    result = trim_overlaps(result, index, parts[lost][other])
     result[lost] = parts[lost]
     count = len(shapes.polygons)
     return Table(
-        keep_non_polygons(repaired(gather_parts(result, owners, count)), shapes.polygons), {}, np.arange(count)
+        keep_non_polygons(repair_polygons(gather_parts(result, owners, count)), shapes.polygons), {}, np.arange(count)
     )
 
 
@@ -79,4 +79,4 @@ def regularize(
     """
     layer = host.layer(polygons)
     write = host.layer_output(output, layer.shapes.crs, layer.table)
-    return {"count": write([regularized(layer.shapes, tolerance, progress.part(0, 0.8))])}
+    return {"count": write([regularize_shapes(layer.shapes, tolerance, progress.part(0, 0.8))])}

@@ -14,7 +14,7 @@ from ..geometry.scores import Overlap
 
 if TYPE_CHECKING:
     from ..geometry.assessment import Assessment
-    from ..learning.examples import Trained
+    from ..learning.examples import TrainingResult
 
 MOST_MAPPED = 20_000
 _STYLE = """
@@ -98,7 +98,7 @@ def write_assessment(path: Path, result: "Assessment", found: str, reference: st
     )
 
 
-def write_training(path: Path, trained: "Trained", data: str) -> None:
+def write_training(path: Path, trained: "TrainingResult", data: str) -> None:
     rows = [*([_row("Before", trained.before)] if trained.before else []), _row("After", trained.after)]
     _write(
         path,

@@ -23,7 +23,7 @@ from ..options import (
     PREFILL,
     ROW,
 )
-from ..output.publication import staged
+from ..output.publication import staged_file
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection
@@ -57,7 +57,7 @@ def site_grid(
     labels = np.ma.masked_all(len(squares), np.int32)
     if model is not None:
         detection = Detection(source, model, areas=areas)
-        found = Table.joined(detection.run(workers, progress.part(0, 0.7))).geometries
+        found = Table.concatenate(detection.run(workers, progress.part(0, 0.7))).geometries
         needed = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
         labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= needed
     return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
@@ -65,10 +65,10 @@ def site_grid(
 
 def chip_grid(chip: Source, label_file: Path) -> Table:
     """The sites of a label or prediction file, over its chip."""
-    labels = read_labels(label_file, chip.facts.shape)
+    labels = read_labels(label_file, chip.info.shape)
     rows, columns = (each.ravel() for each in np.indices(labels.shape))
     return Table(
-        affine(_squares(rows, columns), chip.facts.transform), {ROW: rows, COLUMN: columns, LABEL: labels.ravel()}
+        affine(_squares(rows, columns), chip.info.transform), {ROW: rows, COLUMN: columns, LABEL: labels.ravel()}
     )
 
 
@@ -81,7 +81,7 @@ def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], co
     if labels.size != count:
         raise DrfError("A label file needs a full rectangle of sites.")
     labels[rows - rows.min(), columns - columns.min()] = values
-    with staged(path) as draft:
+    with staged_file(path) as draft:
         draft.write_text(format_labels(labels))
 
 
@@ -122,7 +122,7 @@ def sitegrid(
     """
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    write = host.layer_output(output, source.facts.crs)
+    write = host.layer_output(output, source.info.crs)
     if label_file:
         table = chip_grid(source, Path(label_file))
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ..labels.layers import choose_labels
-from ..learning.examples import Trained
+from ..learning.examples import TrainingResult
 from ..learning.recipe import Recipe, train_on_raster
 from ..models.file import save_model
 from ..options import (
@@ -16,7 +16,7 @@ from .host import Figures, File, Host, Overrides, Polygons, Raster, read_shapes
 from .reports import write_training
 
 
-def write_trained(host: Host, trained: Trained, output: File, report: File | None, data: str) -> Figures:
+def write_trained(host: Host, trained: TrainingResult, output: File, report: File | None, data: str) -> Figures:
     """Write the model and perhaps a report that names `data`, and return the held-out scores."""
     with host.outputs.file(output) as draft:
         save_model(trained.model, draft)
@@ -89,4 +89,4 @@ def train(
     limit = None if area is None else read_shapes(host, area)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), [limit or layer.shapes])
     trained = train_on_raster(source, chosen, limit, recipe, Workers(workers), progress)
-    return write_trained(host, trained, output, report, f"{source.facts.name} and {layer.shapes.name}")
+    return write_trained(host, trained, output, report, f"{source.info.name} and {layer.shapes.name}")

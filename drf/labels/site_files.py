@@ -63,6 +63,6 @@ def touched_sites(found: np.ndarray, share: float = TOUCHED) -> np.ndarray:
     return reduce_cells(np.add, found.astype(np.int32), LABEL_SITE) >= share * LABEL_SITE**2
 
 
-def mostly(mask: np.ndarray) -> np.ndarray:
+def majority_per_site(mask: np.ndarray) -> np.ndarray:
     """Per site, from a mask of squares that may lie on another lattice."""
     return touched_sites(mask, 0.5)

@@ -17,7 +17,7 @@ from ..progress import Progress
 from ..runtime.workers import Workers, one_blas_thread
 from ..sites.graph import Sites, any_graph
 from ..sites.supports import Support
-from .examples import Example, Trained
+from .examples import Example, TrainingResult
 
 _MOST_SITES = 200_000
 #: A large site counts as a structure if this much of it is covered; a small one needs half.
@@ -28,7 +28,7 @@ def site_labels(example: Example, sites: Sites) -> np.ndarray:
     """+1, -1, or 0 where most of the site is not known."""
     known, covered = (
         sites.mean(reduce_cells(np.add, mask.astype(np.float32), sites.cell)) / sites.cell**2
-        for mask in (example.known, example.known & (example.numbers > 0))
+        for mask in (example.known, example.known & (example.instances > 0))
     )
     needed = _TOUCHED if sites.cell >= LABEL_SITE and not example.coarse else 0.5
     return np.where(known > 0.5, np.where(covered >= needed * known, 1, -1), 0).astype(np.int8)
@@ -49,7 +49,7 @@ def _part(describer: Describer, example: Example, most: int, seed: int) -> tuple
     position = np.full(sites.count, -1)
     position[kept] = np.arange(len(kept))
     edges = position[sites.edges]
-    features = descriptors.stacked({name: values[kept] for name, values in columns.items()})
+    features = descriptors.stack_features({name: values[kept] for name, values in columns.items()})
     return features, labels[kept], edges[:, (edges >= 0).all(0)], across[kept]
 
 
@@ -74,7 +74,7 @@ def train_descriptors(
     seed: int,
     workers: Workers,
     progress: Progress,
-) -> Trained:
+) -> TrainingResult:
     rng = np.random.default_rng(seed)
     with one_blas_thread:
         learned = descriptors.learn(families, [each.picture for each in examples], rng)
@@ -91,7 +91,7 @@ def train_descriptors(
     after = Overlap.of(fit.held_out, graph.labels > 0)
     if after.iou < 0.1:
         progress.warn(f"The model's cross-validated IoU is only {after.iou:.2f}. Give it more labels.")
-    return Trained(
+    return TrainingResult(
         model=DescriptorModel(card, describer, fit.basis, fit.association, fit.interaction),
         before=None,
         after=after,

@@ -19,8 +19,8 @@ NO_STRUCTURE = "No structure is labelled on the imagery. Check the labels' posit
 class Example:
     picture: Picture
     #: Per pixel: 0 for background, and a number of its own for each structure.
-    numbers: np.ndarray
-    #: Where `numbers` can be believed.
+    instances: np.ndarray
+    #: Where `instances` can be believed.
     known: np.ndarray
     #: The labels only say which sites of `LABEL_SITE` pixels touch a structure.
     coarse: bool
@@ -31,26 +31,26 @@ class Example:
         """Grown with no-data to a multiple of `unit` pixels."""
         picture = self.picture.padded(unit, at_least)
         padding = [(0, new - old) for new, old in zip(picture.valid.shape, self.known.shape, strict=True)]
-        numbers, known, ground = (np.pad(each, padding) for each in (self.numbers, self.known, self.ground))
-        return Example(picture, numbers, known, self.coarse, ground)
+        instances, known, ground = (np.pad(each, padding) for each in (self.instances, self.known, self.ground))
+        return Example(picture, instances, known, self.coarse, ground)
 
 
 def chip_example(picture: Picture, labels: np.ndarray, positive: Collection[int]) -> Example:
-    numbers = enlarge(np.isin(labels, list(positive)).astype(np.uint8), LABEL_SITE)
-    rows, columns = numbers.shape
+    instances = enlarge(np.isin(labels, list(positive)).astype(np.uint8), LABEL_SITE)
+    rows, columns = instances.shape
     whole_sites = Picture(picture.pixels[:rows, :columns], picture.valid[:rows, :columns])
-    return Example(whole_sites, numbers, whole_sites.valid, coarse=True, ground=whole_sites.valid)
+    return Example(whole_sites, instances, whole_sites.valid, coarse=True, ground=whole_sites.valid)
 
 
 def check_both_classes(examples: list[Example]) -> None:
-    if not any((each.numbers[each.known] > 0).any() for each in examples):
+    if not any((each.instances[each.known] > 0).any() for each in examples):
         raise DrfError(NO_STRUCTURE)
-    if not any((each.numbers[each.known] == 0).any() for each in examples):
+    if not any((each.instances[each.known] == 0).any() for each in examples):
         raise DrfError("The labels hold one class only: all is structure. Include some ground without structures.")
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     model: Model
     #: On ground that was not learned from. A model that starts from nothing has no score before.
     before: Overlap | None

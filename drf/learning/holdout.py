@@ -7,9 +7,9 @@ import numpy as np
 from ..arrays import reduce_cells
 from ..field.inference import min_cut
 from ..geometry.scores import Overlap
-from ..labels.site_files import mostly, touched_sites
+from ..labels.site_files import majority_per_site, touched_sites
 from ..models.network import NetworkModel
-from ..models.pixels import pixels_of
+from ..models.pixels import sites_to_pixels
 from ..network.architecture import STRIDE
 from .examples import Example
 
@@ -24,7 +24,8 @@ def hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
     for number, example in enumerate(examples):
         padded = example.padded(side)
         known, built = (
-            reduce_cells(np.add, each.astype(int), side) for each in (padded.known, padded.known & (padded.numbers > 0))
+            reduce_cells(np.add, each.astype(int), side)
+            for each in (padded.known, padded.known & (padded.instances > 0))
         )
         cells += [(-built[place], number, *place) for place in zip(*known.nonzero(), strict=True)]
     held = [np.zeros_like(each.known) for each in examples]
@@ -42,9 +43,9 @@ def scores(model: NetworkModel, examples: list[Example], offsets: tuple[float, .
     for example in examples:
         field = model.field(example.picture.padded(STRIDE))
         for number, offset in enumerate(offsets):
-            found = pixels_of(field, min_cut(field.shifted(offset)), example.picture) & example.known
-            true = (example.numbers > 0) & example.known
+            found = sites_to_pixels(field, min_cut(field.shifted(offset)), example.picture) & example.known
+            true = (example.instances > 0) & example.known
             if example.coarse:
-                found, true = touched_sites(found) & mostly(example.known), mostly(true)
+                found, true = touched_sites(found) & majority_per_site(example.known), majority_per_site(true)
             totals[number] += Overlap.of(found, true)
     return totals

@@ -17,7 +17,7 @@ _SEAM = 4
 @dataclass(frozen=True)
 class Mosaic:
     pixels: np.ndarray
-    numbers: np.ndarray
+    instances: np.ndarray
     known: np.ndarray
     #: Ground without labels that is not held out either.
     unlabelled: np.ndarray
@@ -30,7 +30,7 @@ class Mosaics:
         for each in self._examples:
             ground, known, built = (
                 reduce_cells(np.logical_or, mask, LABEL_SITE)
-                for mask in (each.ground, each.known, each.known & (each.numbers > 0))
+                for mask in (each.ground, each.known, each.known & (each.instances > 0))
             )
             odds.append(0.1 * ground + known * (1 + 2 * dilate(built, 1)))
         self._columns = [each.shape[1] for each in odds]
@@ -45,8 +45,8 @@ class Mosaics:
         corner = (centre + rng.integers(-CROP * 2 // 3, -CROP // 6, 2)).clip(0, np.subtract(example.known.shape, CROP))
         top, left = corner // LABEL_SITE * LABEL_SITE if example.coarse else corner
         turns, mirror = rng.integers(4), rng.choice([-1, 1])
-        layers = (example.picture.pixels, example.numbers, example.known, example.ground, example.picture.valid)
-        pixels, numbers, known, ground, valid = (
+        layers = (example.picture.pixels, example.instances, example.known, example.ground, example.picture.valid)
+        pixels, instances, known, ground, valid = (
             np.rot90(each[top : top + CROP, left : left + CROP], turns)[::mirror] for each in layers
         )
         levels = (np.arange(256) / 255) ** np.exp(rng.normal(0, 0.12)) * 255 - GREY
@@ -55,7 +55,7 @@ class Mosaics:
         pixels = np.dstack([np.where(valid, table.take(pixels[..., band]), GREY) for band, table in enumerate(tables)])
         inner = np.zeros((CROP, CROP), bool)
         inner[_SEAM:-_SEAM, _SEAM:-_SEAM] = True
-        return [pixels, numbers, known if example.coarse else known & inner, ground & ~known & inner]
+        return [pixels, instances, known if example.coarse else known & inner, ground & ~known & inner]
 
     def draw(self, rng: np.random.Generator) -> Mosaic:
         crops = [[self._crop(rng) for _ in range(COLUMNS)] for _ in range(ROWS)]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import enlarge, sigmoid
-from ..labels.site_files import LABEL_SITE, mostly
+from ..labels.site_files import LABEL_SITE, majority_per_site
 from ..models.network import NetworkModel
 from ..network.architecture import SITE
 from ..network.losses import site_loss, touch_loss
@@ -17,7 +17,7 @@ from ..network.targets import site_means, targets
 from ..network.tiles import Tiles
 from ..progress import Progress
 from ..runtime.workers import Workers
-from .examples import Example, Trained
+from .examples import Example, TrainingResult
 from .holdout import hold_out, scores
 from .mosaics import Mosaic, Mosaics
 
@@ -40,7 +40,7 @@ def _starting_view(start: NetworkModel, mosaic: Mosaic) -> np.ndarray:
 
 
 def _gradient_for_sites(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray) -> np.ndarray:
-    side, touched, known = LABEL_SITE // SITE, mostly(mosaic.numbers > 0), mostly(mosaic.known)
+    side, touched, known = LABEL_SITE // SITE, majority_per_site(mosaic.instances > 0), majority_per_site(mosaic.known)
     # Such labels say nothing of outlines, so those stay as they were, and a site among its like is filled.
     wanted, weights, around = _starting_view(start, mosaic), np.full(logits.shape, 0.2, np.float32), np.pad(touched, 1)
     filled = touched & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
@@ -51,7 +51,7 @@ def _gradient_for_sites(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray)
 
 
 def _gradient_for_outlines(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray, buildings: bool) -> np.ndarray:
-    gradient = site_loss(logits, *targets(mosaic.numbers, mosaic.known))[1]
+    gradient = site_loss(logits, *targets(mosaic.instances, mosaic.known))[1]
     if (unlabelled := site_means(mosaic.unlabelled) == 1).any():
         # Without Dice, which would push the soft targets to 0 and 1.
         weight, wanted = (_ANCHOR, _starting_view(start, mosaic)[unlabelled]) if buildings else (_PRIOR, 0)
@@ -67,7 +67,7 @@ def fine_tune(
     seed: int,
     workers: Workers,
     progress: Progress,
-) -> Trained:
+) -> TrainingResult:
     """`buildings` says whether the starting model's view of unlabelled ground is worth keeping."""
     start = replace(start, shortcuts=None)  # they would skip whatever the new labels teach
     learning, held = hold_out(examples)
@@ -113,4 +113,4 @@ def fine_tune(
         remarks.append("There were too few labels to hold any out, so the scores say nothing.")
     for remark in remarks:
         progress.note(remark)
-    return Trained(model, before, after, ("step", "IoU on held-out ground"), curve, remarks)
+    return TrainingResult(model, before, after, ("step", "IoU on held-out ground"), curve, remarks)

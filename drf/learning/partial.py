@@ -17,9 +17,9 @@ _SURROUNDINGS = 16
 def are_buildings(examples: list[Example], found: list[np.ndarray]) -> bool:
     """Whether the labels outline what the starting model finds, and not other things or parts of roofs."""
     pairs = list(zip(examples, found, strict=True))
-    inside = np.concatenate([seen[(each.numbers > 0) & each.known] for each, seen in pairs])
+    inside = np.concatenate([seen[(each.instances > 0) & each.known] for each, seen in pairs])
     around = np.concatenate(
-        [seen[dilate(each.numbers > 0, _RING) & (each.numbers == 0) & each.ground] for each, seen in pairs]
+        [seen[dilate(each.instances > 0, _RING) & (each.instances == 0) & each.ground] for each, seen in pairs]
     )
     return bool(inside.sum() > 0.2 * len(inside) and around.sum() < 0.85 * len(around))
 
@@ -31,9 +31,9 @@ def with_background(example: Example, found: np.ndarray | None, far: bool) -> Ex
     """
     if found is None:
         return replace(example, known=example.known | surroundings(example, _SURROUNDINGS * (1 + 2 * far)))
-    patches, count = ndimage.label(found)
-    labelled = np.bincount(patches[example.numbers > 0], minlength=count + 1)
-    # A patch that a label covers for the most part is that building, drawn too large, and not a neighbour.
-    unlabelled = found & (labelled < 0.7 * np.bincount(patches.ravel()))[patches]
+    components, count = ndimage.label(found)
+    labelled = np.bincount(components[example.instances > 0], minlength=count + 1)
+    # A component that a label covers for the most part is that building, drawn too large, and not a neighbour.
+    unlabelled = found & (labelled < 0.7 * np.bincount(components.ravel()))[components]
     known = example.known | (surroundings(example, _RING) & ~unlabelled)
     return replace(example, known=known | (example.ground & ~dilate(unlabelled, _RING)) if far else known)

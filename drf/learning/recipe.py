@@ -22,7 +22,7 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from ..sites.supports import Support
 from .descriptors import train_descriptors
-from .examples import Example, Trained, check_both_classes
+from .examples import Example, TrainingResult, check_both_classes
 from .network import fine_tune
 from .partial import are_buildings, with_background
 from .sampling import Sampler
@@ -79,12 +79,12 @@ def train_on_examples(
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
     buildings: bool = True,
-) -> Trained:
+) -> TrainingResult:
     """`source` names the data in the model's credits."""
     check_both_classes(examples)
     if recipe.method == "descriptors":
         card, quadratic = Card(channels=recipe.channels, credits=f"Trained on {source}."), recipe.basis == "quadratic"
-        support = Support.named(recipe.support, recipe.site_size, recipe.stride)
+        support = Support.from_name(recipe.support, recipe.site_size, recipe.stride)
         return train_descriptors(examples, card, support, recipe.descriptors, quadratic, recipe.seed, workers, progress)
     if (
         set(recipe.descriptors) != set(TRAINING_DESCRIPTORS.default)
@@ -104,7 +104,7 @@ def train_on_raster(
     recipe: Recipe,
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
-) -> Trained:
+) -> TrainingResult:
     """Within `area`, all that is not labelled is background. Without one, the labels may be a scattered few."""
     start = recipe.starting_model()
     wanted = start.card.pixel_size if recipe.method == "network" else Card().pixel_size

@@ -7,7 +7,7 @@ import shapely
 
 from ..arrays import dilate
 from ..geometry.ground import centres
-from ..geometry.polygons import as_array, burn_in, clip, polygon_parts
+from ..geometry.polygons import as_array, clip, polygon_parts, rasterize_window
 from ..geometry.windows import WINDOW, Window
 from ..imagery.ortho import Ortho
 from ..labels.layers import NEGATIVE, POSITIVE, UNKNOWN, Labels
@@ -58,18 +58,18 @@ class Sampler:
         chosen = first[: MOST_WINDOWS - min(len(second), MOST_WINDOWS // 4)]
         chosen += second[: MOST_WINDOWS - len(chosen)]
         limit = Window.around(region, _MARGIN)
-        windows = [Window(top, left, top + WINDOW, left + WINDOW).within(limit) for left, top in sorted(chosen)]
+        windows = [Window(top, left, top + WINDOW, left + WINDOW).intersection(limit) for left, top in sorted(chosen)]
         return [each for each in windows if 0 not in each.shape]
 
     def example(self, window: Window) -> Example:
-        outer = window.grown(_MARGIN)
+        outer = window.expand(_MARGIN)
         picture, near = self.ortho.read(outer), np.sort(self._tree.query(outer.box))
-        numbers = burn_in(self.polygons[near], outer)
-        classes = np.append(NEGATIVE if self.complete else UNKNOWN, self.classes[near])[numbers]
-        ours = picture.valid & (burn_in(as_array(self.ortho.region & window.box), outer) > 0)
-        return Example(picture, numbers * (classes == POSITIVE), ours & (classes != UNKNOWN), self.coarse, ours)
+        instances = rasterize_window(self.polygons[near], outer)
+        classes = np.append(NEGATIVE if self.complete else UNKNOWN, self.classes[near])[instances]
+        ours = picture.valid & (rasterize_window(as_array(self.ortho.region & window.box), outer) > 0)
+        return Example(picture, instances * (classes == POSITIVE), ours & (classes != UNKNOWN), self.coarse, ours)
 
 
 def surroundings(example: Example, reach: int) -> np.ndarray:
     """The unlabelled pixels within `reach` of a labelled structure."""
-    return dilate(example.numbers > 0, reach) & example.ground & ~example.known
+    return dilate(example.instances > 0, reach) & example.ground & ~example.known

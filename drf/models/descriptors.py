@@ -58,7 +58,7 @@ class DescriptorModel:
 
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
         sites, columns, seen = self.describer.describe(picture)
-        scaled, components = self.basis.reduce(descriptors.stacked(columns))
+        scaled, components = self.basis.reduce(descriptors.stack_features(columns))
         coupling = matmul(self.basis.of_edges(components, sites.edges), self.interaction).clip(0) * seen[
             sites.edges
         ].all(0)
@@ -90,7 +90,11 @@ class DescriptorModel:
             describer = Describer(Support(**settings["support"]), families, learned)
             # The surest check that all the shapes fit is to use them, on patches, which need no extra library.
             trial = cls(
-                card, Describer(Support.named(), families, learned), basis, arrays["association"], arrays["interaction"]
+                card,
+                Describer(Support.from_name(), families, learned),
+                basis,
+                arrays["association"],
+                arrays["interaction"],
             )
             field = trial.field(Picture(np.zeros((32, 32, len(card.channels)), np.uint8), np.ones((32, 32), bool)))
         except DrfError as error:

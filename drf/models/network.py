@@ -11,11 +11,11 @@ from ..arrays import dilate, reduce_cells, sigmoid
 from ..field.field import Field
 from ..geometry.windows import Window
 from ..imagery.ortho import Picture
-from ..network.architecture import CONTEXT, OUTPUTS, PATCH, SITE, STRIDE, Layer, check, kernel_shapes, strides
-from ..network.convolution import transformed
+from ..network.architecture import CONTEXT, OUTPUTS, PATCH, SITE, STRIDE, Layer, check_layers, kernel_shapes, strides
+from ..network.convolution import winograd_kernel
 from ..network.passes import outputs
 from ..network.shortcuts import Shortcuts
-from ..network.tiles import tiled
+from ..network.tiles import grid_shape
 from ..sites.graph import lattice
 from .model import Card, Layout
 
@@ -39,7 +39,7 @@ class NetworkModel:
 
     @cached_property
     def _prepared(self) -> list[np.ndarray]:
-        return [transformed(each) for each in self.weights]
+        return [winograd_kernel(each) for each in self.weights]
 
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
         shift += self.offset
@@ -81,7 +81,7 @@ class NetworkModel:
 def _patches_needed(picture: Picture, core: Window | None) -> np.ndarray:
     """Those with any data in `core`, and those next to them."""
     whole = Window(0, 0, *picture.valid.shape)
-    needed, inner = np.zeros(tiled(whole.shape, PATCH), bool), (core or whole).in_cells(PATCH).slices(whole)
+    needed, inner = np.zeros(grid_shape(whole.shape, PATCH), bool), (core or whole).in_cells(PATCH).slices(whole)
     needed[inner] = picture.valid.all() or reduce_cells(np.logical_or, picture.valid, PATCH)[inner]
     return dilate(needed, 1)
 
@@ -102,7 +102,7 @@ def _network(
     described: list[dict[str, Any]], ending: tuple[int, int], card: Card, arrays: dict[str, np.ndarray], prefix: str
 ) -> tuple[tuple[Layer, ...], list[np.ndarray]]:
     layers = tuple(Layer(**layer) for layer in described)
-    check(layers, ending)
+    check_layers(layers, ending)
     shapes = [part for shape in kernel_shapes(layers, len(card.channels)) for part in (shape, shape[3:])]
     return layers, _shaped(arrays, prefix, shapes)
 

@@ -16,9 +16,9 @@ def found_pixels(
 ) -> np.ndarray:
     """Where a model finds structures in a picture small enough to be taken in one piece."""
     field = model.field(picture.padded(model.layout.unit), -float(logit(threshold)))
-    return pixels_of(field, infer(field), picture)
+    return sites_to_pixels(field, infer(field), picture)
 
 
-def pixels_of(field: Field, labels: np.ndarray, picture: Picture) -> np.ndarray:
+def sites_to_pixels(field: Field, labels: np.ndarray, picture: Picture) -> np.ndarray:
     rows, columns = picture.valid.shape
     return enlarge(field.sites.paint(labels), field.sites.cell)[:rows, :columns] & picture.valid

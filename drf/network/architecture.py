@@ -66,7 +66,7 @@ def strides(layers: Sequence[Layer]) -> list[int]:
     return list(accumulate(layers, lambda stride, layer: stride * layer.fold // layer.unfold, initial=1))[1:]
 
 
-def check(layers: Sequence[Layer], ending: tuple[int, int] = (SITE, OUTPUTS)) -> None:
+def check_layers(layers: Sequence[Layer], ending: tuple[int, int] = (SITE, OUTPUTS)) -> None:
     """Raise ValueError unless the layers fit together and end in so many outputs per cell of such a side."""
     shapes: list[tuple[float, int]] = []
     stride = 1.0

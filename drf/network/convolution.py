@@ -106,7 +106,7 @@ def _spectra(x: Tiles, out: Tiles) -> Iterator[tuple[slice, np.ndarray, np.ndarr
         yield batch, ping[:used].reshape(36, -1, before), pong, ping
 
 
-def transformed(weight: np.ndarray) -> np.ndarray:
+def winograd_kernel(weight: np.ndarray) -> np.ndarray:
     """A 3 × 3 kernel as the 6 × 6 that `winograd` multiplies by. Any other array stays as it is."""
     if weight.shape[:2] != (3, 3):
         return weight
@@ -114,9 +114,9 @@ def transformed(weight: np.ndarray) -> np.ndarray:
 
 
 def winograd(x: Tiles, kernel: np.ndarray, bias: np.ndarray, out: Tiles) -> Iterator[slice]:
-    """By a 3 × 3 kernel, which may be `transformed` already, with zeros beyond the picture's edge."""
+    """By a 3 × 3 kernel, which may come from `winograd_kernel`, with zeros beyond the picture's edge."""
     after, computed = len(bias), out.computed
-    spectrum = transformed(kernel).reshape(36, -1, after)
+    spectrum = winograd_kernel(kernel).reshape(36, -1, after)
     for batch, inputs, spare, spent in _spectra(x, out):
         used = inputs.shape[1] * after
         product = matmul(inputs, spectrum, out=spare[: 36 * used].reshape(36, -1, after))

@@ -13,14 +13,14 @@ _SHARPNESS = 3
 
 def site_loss(logits: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
     """Weighted cross-entropy plus Dice, for arrays shaped (rows, columns, outputs)."""
-    chance, scale = sigmoid(logits), ENTROPY_WEIGHT / logits.size
+    probability, scale = sigmoid(logits), ENTROPY_WEIGHT / logits.size
     entropy = (weights * (np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - wanted * logits)).sum()
     ones = np.ones(logits[..., 0].size, logits.dtype)
-    overlap = 2 * ones @ (chance * wanted * weights).reshape(len(ones), -1) + DICE_SMOOTHING
-    total = ones @ ((chance + wanted) * weights).reshape(len(ones), -1) + DICE_SMOOTHING
+    overlap = 2 * ones @ (probability * wanted * weights).reshape(len(ones), -1) + DICE_SMOOTHING
+    total = ones @ ((probability + wanted) * weights).reshape(len(ones), -1) + DICE_SMOOTHING
     shares = np.array(DICE_WEIGHTS[: logits.shape[2]], logits.dtype)
-    dice = shares / total * (overlap / total - 2 * wanted) * chance * (1 - chance)
-    return float(scale * entropy + shares @ (1 - overlap / total)), weights * (scale * (chance - wanted) + dice)
+    dice = shares / total * (overlap / total - 2 * wanted) * probability * (1 - probability)
+    return float(scale * entropy + shares @ (1 - overlap / total)), weights * (scale * (probability - wanted) + dice)
 
 
 def touch_loss(association: np.ndarray, wanted: np.ndarray, weights: np.ndarray, side: int) -> tuple[float, np.ndarray]:

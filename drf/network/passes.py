@@ -11,7 +11,7 @@ from ..runtime.blas import matmul
 from .architecture import PATCH, Layer, strides
 from .arena import Arena
 from .convolution import folded, pointwise, unfolding, winograd, winograd_gradient
-from .tiles import TILE, Tiles, room, tiled
+from .tiles import TILE, Tiles, buffer_size, grid_shape
 
 #: The network was trained on (byte - GREY) / CONTRAST.
 _GREY, _CONTRAST = 128, 64
@@ -46,11 +46,11 @@ def apply(
     return out
 
 
-def touched(wanted: np.ndarray, stride: int) -> np.ndarray:
+def touched_tiles(wanted: np.ndarray, stride: int) -> np.ndarray:
     """The tiles of a layer with cells of `stride` pixels that touch a wanted patch."""
     if (by := TILE * stride // PATCH) <= 1:
         return enlarge(wanted, PATCH // (TILE * stride))
-    padded = np.zeros(np.multiply(tiled(wanted.shape, by), by), bool)
+    padded = np.zeros(np.multiply(grid_shape(wanted.shape, by), by), bool)
     padded[: wanted.shape[0], : wanted.shape[1]] = wanted
     return reduce_cells(np.logical_or, padded, by)
 
@@ -67,18 +67,20 @@ def outputs(
     Only tiles that touch a `wanted` patch are computed, and the caller may clear patches between layers.
     Without `keep`, an output lasts only as long as later layers need it.
     """
-    wanted = np.ones(tiled(pixels.shape, PATCH), bool) if wanted is None else wanted
+    wanted = np.ones(grid_shape(pixels.shape, PATCH), bool) if wanted is None else wanted
     layers = [*layers[:-1], replace(layers[-1], width=len(weights[-1]), unfold=1)]
     shapes = [(pixels.shape[0] // each, pixels.shape[1] // each) for each in strides(layers)]
-    most = sum(room(math.prod(tiled(shape)), layer.width) for layer, shape in zip(layers, shapes, strict=True))
+    most = sum(
+        buffer_size(math.prod(grid_shape(shape)), layer.width) for layer, shape in zip(layers, shapes, strict=True)
+    )
     dtype, done, plans = weights[0].dtype, list[Tiles](), dict[object, Tiles]()
     arena = None if keep else Arena(most, dtype)
     for number, (layer, shape) in enumerate(zip(layers, shapes, strict=True)):
         # Patches are only ever cleared, so their count tells whether an earlier layer's tiles still hold.
         if (key := (shape, np.count_nonzero(wanted))) not in plans:
-            plans[key] = Tiles.blank(shape, 0, dtype, touched(wanted, len(pixels) // shape[0]))
+            plans[key] = Tiles.blank(shape, 0, dtype, touched_tiles(wanted, len(pixels) // shape[0]))
         plan, needed = plans[key], {number - 1, *(each.skip for each in layers[number:])}
-        size = room(plan.places.shape[1], layer.width)
+        size = buffer_size(plan.places.shape[1], layer.width)
         out = plan.blank_in(arena.take(size, needed) if arena else np.empty(size, dtype))
         x, skip = done[-1] if done else pixels, None if layer.skip is None else done[layer.skip]
         done.append(apply(layer, x, weights[2 * number], weights[2 * number + 1], out, skip, number < len(layers) - 1))

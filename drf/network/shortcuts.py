@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import dilate
 from .architecture import CONTEXT, PATCH, Layer, strides
-from .passes import apply, forward, outputs, touched
+from .passes import apply, forward, outputs, touched_tiles
 from .tiles import Tiles
 
 #: The log-odds of a building or an outline on skipped ground.
@@ -46,7 +46,7 @@ class Shortcuts:
         wanted = dilate(needed, CONTEXT // PATCH - 1)
         for number, tiles in enumerate(outputs(layers, weights, pixels, wanted)):
             if number in self.gates:
-                patches = Tiles.blank(wanted.shape, 1, tiles.values.dtype, touched(wanted, PATCH))
+                patches = Tiles.blank(wanted.shape, 1, tiles.values.dtype, touched_tiles(wanted, PATCH))
                 apply(Layer(1, size=1, fold=PATCH // cells[number]), tiles, *self.gates[number], patches)
                 wanted &= needed & (patches.planes()[0] > -caution)
         tiles.values[:, :, 0] = _EMPTY

@@ -7,12 +7,12 @@ import numpy as np
 TILE = 4
 
 
-def tiled(shape: tuple[int, ...], side: int = TILE) -> tuple[int, int]:
-    """How many tiles cover so many rows and columns."""
+def grid_shape(shape: tuple[int, ...], side: int = TILE) -> tuple[int, int]:
+    """How many squares of `side` cover so many rows and columns."""
     return -(-shape[0] // side), -(-shape[1] // side)
 
 
-def room(count: int, width: int) -> int:
+def buffer_size(count: int, width: int) -> int:
     """How many values it takes to keep so many tiles."""
     return TILE * TILE * (1 + count) * width
 
@@ -31,16 +31,16 @@ class Tiles:
     @classmethod
     def blank(cls, shape: tuple[int, int], width: int, dtype: np.dtype, chosen: np.ndarray | None = None) -> "Tiles":
         """Room for all tiles, or for the `chosen` ones."""
-        chosen = np.ones(tiled(shape), bool) if chosen is None else chosen
-        places, numbers = np.array(chosen.nonzero()), np.zeros(np.add(tiled(shape), 2), np.intp)
+        chosen = np.ones(grid_shape(shape), bool) if chosen is None else chosen
+        places, numbers = np.array(chosen.nonzero()), np.zeros(np.add(grid_shape(shape), 2), np.intp)
         count = places.shape[1]
         numbers[1:-1, 1:-1][chosen] = np.arange(1, count + 1)
-        return cls(np.empty(0), numbers, places, shape).blank_in(np.empty(room(count, width), dtype))
+        return cls(np.empty(0), numbers, places, shape).blank_in(np.empty(buffer_size(count, width), dtype))
 
     @classmethod
     def of(cls, image: np.ndarray) -> "Tiles":
         """All of an image shaped (rows, columns, channels)."""
-        tiles, (down, across) = cls.blank(image.shape[:2], image.shape[2], image.dtype), tiled(image.shape)
+        tiles, (down, across) = cls.blank(image.shape[:2], image.shape[2], image.dtype), grid_shape(image.shape)
         padded = np.pad(image, [(0, -image.shape[0] % TILE), (0, -image.shape[1] % TILE), (0, 0)])
         tiles.computed[:] = (
             padded.reshape(down, TILE, across, TILE, -1).transpose(1, 3, 0, 2, 4).reshape(TILE, TILE, down * across, -1)
@@ -52,7 +52,7 @@ class Tiles:
         return self.values[:, :, 1:]
 
     def blank_in(self, memory: np.ndarray) -> "Tiles":
-        """The same tiles, with as many channels as a flat array has `room` for."""
+        """The same tiles, with as many channels as fit in a flat array."""
         values = memory.reshape(TILE, TILE, 1 + self.places.shape[1], -1)
         values[:, :, 0] = 0
         return replace(self, values=values)

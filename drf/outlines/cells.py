@@ -18,22 +18,24 @@ class Cells:
     keys: np.ndarray  # sorted
     kinds: np.ndarray
     #: The probability of each cell, then of its four neighbours: (n, 5). NaN where there is no data.
-    chances: np.ndarray
-    shades: np.ndarray
+    probabilities: np.ndarray
+    brightness: np.ndarray
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, which: np.ndarray) -> "Cells":
         index = np.flatnonzero(which) if which.dtype == bool else which
-        return Cells(self.keys[index], self.kinds[index], self.chances.take(index, axis=0), self.shades[index])
+        return Cells(
+            self.keys[index], self.kinds[index], self.probabilities.take(index, axis=0), self.brightness[index]
+        )
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
         cells = cls(
             *(
                 np.concatenate([getattr(part, name) for part in parts])
-                for name in ("keys", "kinds", "chances", "shades")
+                for name in ("keys", "kinds", "probabilities", "brightness")
             )
         )
         return cells[np.argsort(cells.keys, kind="stable")]
@@ -54,7 +56,7 @@ class CellImages:
     #: NaN where there is no data.
     log_odds: np.ndarray
     #: The brightness, as bytes.
-    shades: np.ndarray
+    brightness: np.ndarray
 
     @classmethod
     def of_mask(cls, found: np.ndarray) -> "CellImages":
@@ -70,11 +72,16 @@ def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) ->
     listed = found | (void & dilate(found, reach)) if void.any() else found
     wanted[1:-1, 1:-1][rows, columns] = listed[rows, columns]
     index, width = np.flatnonzero(wanted), found.shape[1] + 2
-    chances = sigmoid(np.pad(log_odds, 1, constant_values=np.nan).take(index[:, None] + [0, 1, width, -1, -width]))
+    probabilities = sigmoid(
+        np.pad(log_odds, 1, constant_values=np.nan).take(index[:, None] + [0, 1, width, -1, -width])
+    )
     row, column = np.divmod(index, width)
-    kinds = np.where(np.isnan(chances[:, 0]), VOID, CORE + np.pad(images.walls, 1).take(index)).astype(np.uint8)
+    kinds = np.where(np.isnan(probabilities[:, 0]), VOID, CORE + np.pad(images.walls, 1).take(index)).astype(np.uint8)
     return Cells(
-        (row + (outer.top - 1)) * ROW + column + (outer.left - 1), kinds, chances, np.pad(images.shades, 1).take(index)
+        (row + (outer.top - 1)) * ROW + column + (outer.left - 1),
+        kinds,
+        probabilities,
+        np.pad(images.brightness, 1).take(index),
     )
 
 

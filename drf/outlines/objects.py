@@ -11,7 +11,7 @@ from ..geometry.windows import Window
 from ..options import TOLERANCE
 from .adjacency import connected, neighbours
 from .cells import VOID, CellImages, Cells, gather_cells
-from .proposals import FEATURES, merge
+from .proposals import FEATURES, merge_regions
 from .regularising import regularise
 from .separating import separate
 from .tracing import trace
@@ -32,12 +32,12 @@ class Objects:
     voids: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Objects"]) -> "Objects":
+    def concatenate(cls, parts: Sequence["Objects"]) -> "Objects":
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
 
-def _patches(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The connected patches of cells of equal value, along their sides, and each cell's patch."""
+def _trace_components(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The connected components of cells of equal value, along their sides, and each cell's component."""
     if not len(cells):
         return np.empty(0, object), np.empty(0, int)
     near = neighbours(cells.keys)
@@ -46,27 +46,30 @@ def _patches(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def outline_regions(index: np.ndarray, window: Window, cell: int) -> tuple[np.ndarray, np.ndarray]:
-    """The patches of equal index in an image of the cells of `window`, in working pixels, and the index of each.
+    """The components of equal index in an image of the cells of `window`, in working pixels, and the index of each.
 
     Cells with a negative index belong to none.
     """
     listed = index >= 0
     cells, values = gather_cells(CellImages.of_mask(listed), window, window, 0), index[listed]
-    polygons, numbers = _patches(cells, values)
+    polygons, numbers = _trace_components(cells, values)
     return affine(polygons, np.diag([cell, cell, 1])), values[np.unique(numbers, return_index=True)[1]]
 
 
-def draw(
+def draw_objects(
     cells: Cells, style: str, level: float, cell: int, pixel_metres: float, merging: tuple[float, ...] = ()
 ) -> Objects:
     """Valid polygons in working pixels, which may still overlap each other and no-data a little."""
     metres, to_pixels = cell * pixel_metres, np.diag([cell, cell, 1])
     void = cells[cells.kinds == VOID]
-    voids, cells = affine(_patches(void, void.kinds)[0], to_pixels), cells[cells.kinds != VOID] if len(void) else cells
+    voids, cells = (
+        affine(_trace_components(void, void.kinds)[0], to_pixels),
+        cells[cells.kinds != VOID] if len(void) else cells,
+    )
     if not len(cells):
         return Objects(np.empty(0, object), np.empty((0, len(FEATURES))), voids)
     near = neighbours(cells.keys)
-    numbers, regions = merge(cells, near, separate(cells, near, metres), metres, np.array(merging))
+    numbers, regions = merge_regions(cells, near, separate(cells, near, metres), metres, np.array(merging))
     traced = trace(cells, near, numbers, None if style == "sites" else level, _SMALLEST_HOLE_M2 / metres**2)
     if style == "regularised" and metres <= _LARGEST_SITE_WITH_WALLS_M:
         polygons = regularise(traced, TOLERANCE.default / metres)

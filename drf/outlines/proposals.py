@@ -29,13 +29,30 @@ class Regions:
 
     @classmethod
     def of(cls, cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float) -> "Regions":
-        count, rim, chance, shade = numbers.max() + 1, cells.kinds != CORE, cells.chances[:, 0], cells.shades / 32
+        count, rim, probability, brightness = (
+            numbers.max() + 1,
+            cells.kinds != CORE,
+            cells.probabilities[:, 0],
+            cells.brightness / 32,
+        )
         x, y = ((each - each[0]).astype(float) for each in (cells.columns, cells.rows))
         facing, cell = outer_sides(near, numbers)
         own, beside = numbers[cell], near[facing, cell]
         # Summing along runs first leaves a tenth as many values to scatter.
         runs = np.flatnonzero(first_of_runs(numbers))
-        terms = (np.ones_like(x), chance, rim, chance * rim, shade, shade * shade, x, y, x * x, x * y, y * y)
+        terms = (
+            np.ones_like(x),
+            probability,
+            rim,
+            probability * rim,
+            brightness,
+            brightness * brightness,
+            x,
+            y,
+            x * x,
+            x * y,
+            y * y,
+        )
         sums = [np.bincount(numbers[runs], np.add.reduceat(each, runs, dtype=float), count) for each in terms]
         sums += [np.bincount(each, minlength=count).astype(float) for each in (own, own[beside >= 0])]
         once = (beside >= 0) & (facing < 2)
@@ -45,7 +62,7 @@ class Regions:
             metres,
         )
 
-    def joined(self, numbers: np.ndarray) -> "Regions":
+    def regroup(self, numbers: np.ndarray) -> "Regions":
         """With each region in the new one of that number."""
         count, pairs = numbers.max() + 1, numbers[self.pairs]
         inner = pairs[0] == pairs[1]
@@ -73,7 +90,7 @@ def _tallied(pairs: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.nda
 
 
 def _features(sums: np.ndarray, metres: float) -> np.ndarray:
-    count, (chance, rim, rim_chance, shade, shade2, x, y, xx, xy, yy, sides, touching) = (
+    count, (probability, rim, rim_probability, brightness, brightness2, x, y, xx, xy, yy, sides, touching) = (
         sums[:, 0],
         (sums[:, 1:] / sums[:, :1]).T,
     )
@@ -81,17 +98,17 @@ def _features(sums: np.ndarray, metres: float) -> np.ndarray:
     spread = np.sqrt(np.maximum(across * down - mixed * mixed, 1 / 144))
     size = np.log(count * metres**2 / 100).clip(max=4)
     appearance = (
-        logit(chance),
-        logit((rim_chance * count + 0.5) / (rim * count + 1)),
+        logit(probability),
+        logit((rim_probability * count + 0.5) / (rim * count + 1)),
         1 - rim,
-        np.sqrt(np.abs(shade2 - shade * shade)),
+        np.sqrt(np.abs(brightness2 - brightness * brightness)),
     )
     # A rectangle at any angle has a fill of 1.
     shape = (size, size * size, count / (12 * spread), np.log((across + down) / (2 * spread)), touching / sides)
     return np.column_stack([np.ones(len(count)), *appearance, *shape])
 
 
-def merge(
+def merge_regions(
     cells: Cells, near: np.ndarray, numbers: np.ndarray, metres: float, weights: np.ndarray
 ) -> tuple[np.ndarray, Regions]:
     """Join neighbours whose union is likelier to be one whole building than the two are to be one each.
@@ -108,5 +125,5 @@ def merge(
         order = np.lexsort((-gains[pair], ends))
         mutual = np.bincount(pair[order][first_of_runs(ends[order])], minlength=len(gains)) == 2
         renumbering = components(len(regions.sums), *regions.pairs[:, mutual & (gains > 0)])
-        numbers, regions = renumbering[numbers], regions.joined(renumbering)
+        numbers, regions = renumbering[numbers], regions.regroup(renumbering)
     return numbers, regions

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from ..arrays import first_of_runs
-from ..geometry.polygons import polygon_parts, repaired, subtract
+from ..geometry.polygons import polygon_parts, repair_polygons, subtract
 from .walls import Walls, fit_walls, successors, sums, unit
 
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
@@ -143,11 +143,11 @@ def meeting_pairs(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return index[meeting], other[meeting]
 
 
-def trimmed(polygons: np.ndarray, index: np.ndarray, cutters: np.ndarray) -> np.ndarray:
+def trim_overlaps(polygons: np.ndarray, index: np.ndarray, cutters: np.ndarray) -> np.ndarray:
     """Single polygons less their paired cutters. Slivers that this cuts off are dropped."""
     polygons = subtract(polygons, index, cutters)
     split = np.flatnonzero(shapely.get_type_id(polygons) != shapely.GeometryType.POLYGON)
-    parts, owners = polygon_parts(repaired(polygons[split]))
+    parts, owners = polygon_parts(repair_polygons(polygons[split]))
     order = np.lexsort((-shapely.area(parts), owners))
     largest = order[first_of_runs(owners[order])]
     polygons[split[owners[largest]]] = parts[largest]

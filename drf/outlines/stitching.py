@@ -21,9 +21,9 @@ def _in_group_of(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
 def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
     """The groups that the block holds whole, and those that may go on in another block.
 
-    No-data never waits, since its patches may be cut anywhere.
+    No-data never waits, since its components may be cut anywhere.
     """
-    top, left, bottom, right = block.grown(-1)
+    top, left, bottom, right = block.expand(-1)
     rows, columns, found = cells.rows, cells.columns, cells.kinds != VOID
     on_border = (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right)
     waiting = found & _in_group_of(on_border & found, groups(cells, _LINK))
@@ -53,7 +53,7 @@ class Stitcher:
         if sum(map(len, met)) > _VAST and not row_ends:
             self._beside.append((0, cells))
             return
-        cells = Cells.joined(met)
+        cells = Cells.concatenate(met)
         self._beside = [(first, part) for first, part in self._beside if first >= next_column]
         group = groups(cells, _LINK)
         beside = _in_group_of(cells.columns >= next_column - 1, group)
@@ -64,7 +64,7 @@ class Stitcher:
         if row_ends:
             self._beside, self._above = [(part.columns.min(), part) for part in self._above], []
         if row_ends or sum(map(len, self._whole)) >= _BATCH:
-            yield Cells.joined(self._whole)
+            yield Cells.concatenate(self._whole)
             self._whole = []
 
     def first_row(self, next_row: float) -> float:

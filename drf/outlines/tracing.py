@@ -40,8 +40,8 @@ def _in_rings(following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _distances(cells: Cells, near: np.ndarray, facing: np.ndarray, cell: np.ndarray, level: float) -> np.ndarray:
     """How far from the cell's centre the probability crosses `level`: halfway at no-data and at a neighbour."""
-    above = np.maximum(cells.chances[cell, 0] - level, 0.05)
-    below = np.maximum(level - cells.chances[cell, facing + 1], 0.05)
+    above = np.maximum(cells.probabilities[cell, 0] - level, 0.05)
+    below = np.maximum(level - cells.probabilities[cell, facing + 1], 0.05)
     return np.where(np.isnan(below) | (near[facing, cell] >= 0), 0.5, above / (above + below))
 
 

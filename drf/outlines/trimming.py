@@ -3,9 +3,9 @@
 import numpy as np
 import shapely
 
-from ..geometry.polygons import polygon_parts, without
+from ..geometry.polygons import polygon_parts, subtract_all
 from .objects import Objects
-from .regularising import meeting_pairs, trimmed
+from .regularising import meeting_pairs, trim_overlaps
 
 
 class Trimmer:
@@ -21,14 +21,14 @@ class Trimmer:
 
     def release(self, horizon: float) -> tuple[np.ndarray, np.ndarray]:
         """Valid, single polygons and their features, given that nothing above `horizon` is still to come."""
-        held = Objects.joined(self._objects)
+        held = Objects.concatenate(self._objects)
         _, tops, _, bottoms = shapely.bounds(held.polygons).T
         waiting = bottoms >= horizon
         due = ~waiting
         due[self._released] = False
         index, other = meeting_pairs(held.polygons)
-        apart = trimmed(held.polygons, index[due[index]], held.polygons[other[due[index]]])
-        polygons, owners = polygon_parts(without(apart[due], held.voids))
+        apart = trim_overlaps(held.polygons, index[due[index]], held.polygons[other[due[index]]])
+        polygons, owners = polygon_parts(subtract_all(apart[due], held.voids))
         needed = tops[waiting].min(initial=horizon)
         kept, voids = bottoms >= needed, held.voids[shapely.bounds(held.voids)[:, 3] >= needed]
         self._objects = [Objects(held.polygons[kept], held.features[kept], voids)]

@@ -11,7 +11,7 @@ from typing import Protocol
 import shapely
 
 from ..errors import DrfError
-from ..geometry.antimeridian import wrapped
+from ..geometry.antimeridian import wrap_longitudes
 from ..geometry.ground import Crs, Shapes
 from ..geometry.layer_files import split_layer
 from ..geometry.polygons import as_array, as_multipolygons
@@ -21,7 +21,7 @@ from . import geojson, geopackage
 from .attributes import declare_decimals, fit_attributes
 from .field_names import fit_names
 from .formats import CSV, DXF, FLATGEOBUF, GEOJSON, GEOPACKAGE, KML, SHAPEFILE, LayerFormat, layer_format
-from .paths import is_database, writing
+from .paths import explain_write_errors, is_database
 from .prj import prj_defines, shared_prj
 from .publication import Publication, draft_name
 
@@ -87,7 +87,7 @@ class LayerFile:
         if self._format == KML and (crs is None or crs.local_unit):
             raise DrfError(f"KML ({self.path}) needs a CRS that places the polygons on the Earth. Use a GeoPackage.")
         self._source = self._checked_source(source)
-        with writing(self.path):
+        with explain_write_errors(self.path):
             if self._format == GEOPACKAGE and is_database(self.path):
                 geopackage.check_target(self.path, self.layer)
             self._shared_prj = shared_prj(self.path.resolve(), self._crs) if ".prj" in self._format.sidecars else []
@@ -204,7 +204,9 @@ class LayerFile:
 
     def _prepared(self, table: Table) -> Table:
         if self._format == KML:
-            table = replace(table, geometries=wrapped(Shapes(table.geometries, self._rows_crs).to(self._crs)))
+            table = replace(
+                table, geometries=wrap_longitudes(Shapes(table.geometries, self._rows_crs).to_crs(self._crs))
+            )
         table = with_attributes(table, self._source, self._format.reserved)
         if self._names is None:
             self._names = fit_names(list(table.columns), self._format, self._encoding)
@@ -215,7 +217,7 @@ class LayerFile:
 
     def write(self, tables: Iterable[Table], outputs: Publication) -> int:
         """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
-        with writing(self.path):
+        with explain_write_errors(self.path):
             files, count = self._draft(outputs, map(self._prepared, tables), self._crs_text, self._progress.part(1, 1))
         self._hand_over(files, outputs)
         return count

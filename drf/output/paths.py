@@ -19,7 +19,7 @@ _IN_USE = (32, 33)
 
 
 @contextmanager
-def writing(path: str | Path) -> Iterator[None]:
+def explain_write_errors(path: str | Path) -> Iterator[None]:
     """Turn a failure to write into a message that names `path`."""
     try:
         yield
@@ -83,7 +83,7 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | P
         path = Path(file)
         if layer and path.suffix.lower() not in DATABASES:
             raise DrfError(f"Only a GeoPackage or SpatiaLite file can take a named layer, and {path} is neither.")
-        with writing(path):
+        with explain_write_errors(path):
             DraftFolder(path.resolve().parent).close()
             rivals = [
                 Path(other) for other, name in taken if not (layer and name) or layer.casefold() == name.casefold()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .drafts import DraftFolder
-from .paths import check_replaceable, existing_files, is_database, same_file, writing
+from .paths import check_replaceable, existing_files, explain_write_errors, is_database, same_file
 
 Resource = TypeVar("Resource")
 #: Entering it does all that can be taken back, and gives the function that commits. Leaving it rolls the rest back.
@@ -99,7 +99,7 @@ class Publication:
 
         Writers report their failures as OSError, which becomes a message that names `path`.
         """
-        with writing(path):
+        with explain_write_errors(path):
             target = Path(path).resolve()
             folder = self.hold(closing(DraftFolder(target.parent)))
             draft = folder.path / draft_name(target)
@@ -108,7 +108,7 @@ class Publication:
 
     def add_copies(self, path: Path, files: Sequence[Path], shared: Collection[Path] = ()) -> None:
         """Publish finished files from a scratch folder, the first one as `path` and the others as its sidecars."""
-        with writing(path):
+        with explain_write_errors(path):
             target = path.resolve()
             folder = self.hold(closing(DraftFolder(target.parent)))
             main, *_ = [folder.add_copy(each) for each in files]
@@ -126,7 +126,7 @@ class Publication:
     def _draft_database(self, layers: _Layers) -> None:
         first, *others = layers.drafts
         if others:
-            with writing(layers.target), layers.merge(first, others) as commit:
+            with explain_write_errors(layers.target), layers.merge(first, others) as commit:
                 commit()
         self.add_copies(layers.target, [first])
 
@@ -137,28 +137,28 @@ class Publication:
             else:
                 self._draft_database(layers)
         for files in self._files:
-            with writing(files.target):
+            with explain_write_errors(files.target):
                 check_replaceable(files.target)
         with ExitStack() as pending:
             commits = []
             for name, transaction in self._transactions:
-                with writing(name):
+                with explain_write_errors(name):
                     commits.append((name, pending.enter_context(transaction)))
             for files in self._files:
-                with writing(files.target):
+                with explain_write_errors(files.target):
                     if is_database(files.target):
                         raise OSError("another program has just created it")
                     files.move_in()
             # Commits cannot be undone, so they come last. Those of files, which hardly fail, come last of all.
             for name, commit in commits:
-                with writing(name):
+                with explain_write_errors(name):
                     commit()
         for files in self._files:
             files.folder.keep()
 
 
 @contextmanager
-def staged(path: str | Path) -> Iterator[Path]:
+def staged_file(path: str | Path) -> Iterator[Path]:
     """`Publication.file`, for a job with one output."""
     with Publication() as outputs, outputs.file(path) as draft:
         yield draft

@@ -43,7 +43,7 @@ class RasterPlan:
 
 
 @contextmanager
-def drafted_raster(
+def open_raster_draft(
     path: str | Path, plan: RasterPlan, open_writer: Callable[[Path, RasterPlan], RasterWriter], outputs: Publication
 ) -> Iterator[Callable[[Window, np.ndarray], None]]:
     """Open a draft of the raster, for `outputs` to publish."""

@@ -176,7 +176,7 @@ def _bands(value: Any, label: str) -> tuple[int, ...]:
     return tuple(map(int, numbers))
 
 
-def checked(option: Option, value: Any, label: str) -> Any:
+def check_value(option: Option, value: Any, label: str) -> Any:
     """Return a value in the form that jobs take. A refusal calls the option `label`."""
     kind = option.kind
     if kind in (Kind.NUMBER, Kind.INTEGER):

@@ -35,7 +35,7 @@ class Cut:
 @dataclass(frozen=True)
 class Support:
     name: str
-    #: In pixels: the side of the smallest window, or of a typical superpixel.
+    #: In pixels: the side of the smallest patch, or of a typical superpixel.
     size: int
     #: In pixels: from one patch to the next.
     stride: int
@@ -48,7 +48,7 @@ class Support:
             raise DrfError("A site's size must be 2 to 64 pixels, and its stride 1 to 64.")
 
     @classmethod
-    def named(cls, name: str = SUPPORTS[0], size: int | None = None, stride: int | None = None) -> "Support":
+    def from_name(cls, name: str = SUPPORTS[0], size: int | None = None, stride: int | None = None) -> "Support":
         size = _USUAL_SIZES.get(name, 0) if size is None else size
         return cls(name, size, (size if stride is None else stride) if name == "patches" else 1)
 
@@ -73,20 +73,20 @@ class Support:
             count = max(1, colours[..., 0].size // self.size**2)
             return segmentation.slic(pinned, count, compactness=15, max_num_iter=5, start_label=0)
         segments = segmentation.felzenszwalb(colours, scale=5 * self.size, sigma=0.5, min_size=self.size**2 // 3)
-        # A whole meadow would be one site, and described by how much of it a block holds, so it is tiled.
+        # A whole meadow would be one site, and described by how much of it a block holds, so it is cut into squares.
         side = 2 * self.size
         rows, columns = np.indices(segments.shape) // side
-        tiles = (1 + rows * segments.shape[1] + columns) * (np.bincount(segments.ravel()) > 2 * side**2)[segments]
-        return np.unique(tiles * segments.size + segments, return_inverse=True)[1].reshape(segments.shape)
+        squares = (1 + rows * segments.shape[1] + columns) * (np.bincount(segments.ravel()) > 2 * side**2)[segments]
+        return np.unique(squares * segments.size + segments, return_inverse=True)[1].reshape(segments.shape)
 
     def _patches(self, pixels: np.ndarray) -> Cut:
         common = math.gcd(self.size, self.stride)
-        # Half the common step keeps every window centred on its site.
+        # Half the common step keeps every patch centred on its site.
         side = common if common % 2 else common // 2
         rows, columns = (length // side for length in pixels.shape[:2])
         sites = lattice((pixels.shape[0] // self.stride, pixels.shape[1] // self.stride), self.stride)
 
-        def windows(count: int, atoms: int, scale: int) -> csr_matrix:
+        def spans(count: int, atoms: int, scale: int) -> csr_matrix:
             width = self.size * 2**scale
             covered = (np.arange(count)[:, None] * self.stride + (self.stride - width) // 2) // side + np.arange(
                 width // side
@@ -96,7 +96,7 @@ class Support:
                 (np.ones(inside.sum(), np.float32), (inside.nonzero()[0], covered[inside])), (count, atoms)
             )
 
-        matrices = [(windows(sites.shape[0], rows, k), windows(sites.shape[1], columns, k)) for k in range(SCALES)]
+        matrices = [(spans(sites.shape[0], rows, k), spans(sites.shape[1], columns, k)) for k in range(SCALES)]
 
         def pool(values: np.ndarray, scale: int) -> np.ndarray:
             down, across = matrices[scale]

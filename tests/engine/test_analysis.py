@@ -14,7 +14,7 @@ from drf.geometry.ground import Shapes, areas_m2
 from drf.geometry.polygons import as_array
 from drf.io.crs import parse_crs
 from drf.jobs.density import count_per_zone, grid_cells
-from drf.jobs.regularize import regularized
+from drf.jobs.regularize import regularize_shapes
 from scripts.town import CRS
 from tests import forms
 from tests.helpers import columns_in, iou, overlap, polygons_in, town_box, write_layer, write_raster
@@ -71,7 +71,7 @@ def test_a_building_on_a_border_is_counted_once_and_its_area_split():
 
 @given(st.floats(15, 900), st.sampled_from(["square", "hexagon"]), st.sampled_from([CRS, "EPSG:4326", "EPSG:3857"]))
 def test_density_totals_add_up(town, size, shape, crs):
-    buildings = shapes(*shapes(*town.buildings, crs=CRS).to(parse_crs(crs)), crs=crs)
+    buildings = shapes(*shapes(*town.buildings, crs=CRS).to_crs(parse_crs(crs)), crs=crs)
     columns = count_per_zone(buildings, grid_cells(buildings, size, shape)).columns
     assert columns["count"].sum() == len(town.buildings)
     assert columns["built_m2"].sum() == pytest.approx(areas_m2(town.buildings, parse_crs(CRS)).sum(), rel=1e-5)
@@ -87,7 +87,7 @@ def test_too_many_cells_are_refused(town):
 def test_regularize_straightens_any_layer_and_keeps_its_attributes(crs, town, tmp_path):
     rng = np.random.default_rng(0)
     wobbly = shapely.transform(shapely.segmentize(town.buildings, 1.5), lambda xy: xy + 0.2 * np.sin(xy[:, ::-1] * 2))
-    polygons = [*shapes(*wobbly, crs=CRS).to(parse_crs(crs)), None]
+    polygons = [*shapes(*wobbly, crs=CRS).to_crs(parse_crs(crs)), None]
     floors = np.ma.masked_equal(rng.integers(0, 3, len(polygons)), 0)
     api.regularize(write_layer(tmp_path / "in.gpkg", polygons, crs, floors=floors), tmp_path / "out.gpkg")
     drawn = polygons_in(tmp_path / "out.gpkg")[:-1]
@@ -100,7 +100,7 @@ def test_regularize_straightens_any_layer_and_keeps_its_attributes(crs, town, tm
 def test_regularize_creates_no_overlaps_and_loses_no_feature(seed):
     points = shapely.multipoints(np.random.default_rng(seed).uniform(0, 40, (25, 2)))
     cells = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(points)), box(0, 0, 40, 40))
-    drawn = regularized(shapes(*cells), 1.25).geometries
+    drawn = regularize_shapes(shapes(*cells), 1.25).geometries
     assert shapely.is_valid(drawn).all()
     assert (shapely.area(drawn) > 0).all()
     assert overlap(drawn) < 1e-6
@@ -139,7 +139,7 @@ def test_change_needs_common_ground(town, ortho, tmp_path):
 def test_audit_allows_for_an_offset_and_keeps_the_maps_attributes(town, ortho, tmp_path):
     missing, extra = town.buildings[5::10], [town_box(295, 150, 305, 160), town_box(900, 0, 910, 10)]
     mapped = [translate(each, 4, -3) for each in [*np.delete(town.buildings, np.s_[5::10]), *extra]]
-    in_degrees = shapes(*mapped, crs=CRS).to(parse_crs("EPSG:4326"))
+    in_degrees = shapes(*mapped, crs=CRS).to_crs(parse_crs("EPSG:4326"))
     layer = write_layer(tmp_path / "map.gpkg", in_degrees, "EPSG:4326", status=np.arange(len(mapped)))
     counts = api.audit(ortho, layer, tmp_path / "audit.gpkg")
     polygons, columns = polygons_in(tmp_path / "audit.gpkg"), columns_in(tmp_path / "audit.gpkg")

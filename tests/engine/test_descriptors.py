@@ -22,7 +22,8 @@ def middle_site(image, *families, valid=None):
     picture = Picture(pixels, np.ones(pixels.shape[:2], bool) if valid is None else valid)
     learned = descriptors.learn(families, [picture], np.random.default_rng(0))
     return {
-        name: values[12] for name, values in Describer(Support.named(), families, learned).describe(picture)[1].items()
+        name: values[12]
+        for name, values in Describer(Support.from_name(), families, learned).describe(picture)[1].items()
     }
 
 
@@ -67,7 +68,7 @@ def test_no_data_adds_no_edges():
 
 @given(st.integers(2, 20), st.integers(1, 20))
 def test_patches_of_any_size_and_stride_count_their_own_pixels(size, stride):
-    describer = Describer(Support.named("patches", size, stride), tuple(set(FAMILIES) - {"words"}), {})
+    describer = Describer(Support.from_name("patches", size, stride), tuple(set(FAMILIES) - {"words"}), {})
     side = describer.layout.margin * 2 + describer.layout.unit
     cut = describer.support.cut(np.zeros((side, side, 3), np.uint8))
     counts = cut.pool(np.bincount(cut.atom_of_pixels.ravel())[:, None].astype("f4"), 2)

@@ -64,7 +64,7 @@ def test_the_sites_preset_reaches_most_real_buildings(data, tmp_path):
 
 def test_the_result_is_the_same_for_any_number_of_workers(ortho, small_blocks):
     job = Detection(api.open_raster(ortho), choose_model())
-    one, many = (Table.joined(job.run(Workers(count))) for count in (1, 3))
+    one, many = (Table.concatenate(job.run(Workers(count))) for count in (1, 3))
     assert shapely.equals_exact(one.geometries, many.geometries, 0).all()
     assert all((one.columns[name] == many.columns[name]).all() for name in one.columns)
 
@@ -97,7 +97,7 @@ def test_buildings_across_block_corners_are_one_polygon_each(outline, town, tmp_
     pixels[:, 700:900, 700:900], pixels[:, 750:790, 750:790] = 200, 60
     source = api.open_raster(forms.plain(town, tmp_path, pixels))
     small, whole = (
-        Table.joined(Detection(source, Brightness(side), Settings(outline=outline)).run()) for side in (256, 2048)
+        Table.concatenate(Detection(source, Brightness(side), Settings(outline=outline)).run()) for side in (256, 2048)
     )
     expected = np.array([60 * 60, 56 * 68, 200 * 200 - 40 * 40, 800 * 1000 - 600 * 800 - 2000]) / 16
     assert np.sort(shapely.area(small.geometries)) == pytest.approx(expected, rel=0.01)
@@ -117,7 +117,7 @@ def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp
     ring = town_box(0, 0, 200, 200).centroid.buffer(90).exterior.buffer(25)
     areas = [Shapes(np.array([ring]), None)] if area else []
     small, whole = (
-        Table.joined(Detection(source, Brightness(side), Settings(min_area=0.5), areas).run()).geometries
+        Table.concatenate(Detection(source, Brightness(side), Settings(min_area=0.5), areas).run()).geometries
         for side in (256, 1024)
     )
     assert overlap(small) < 1e-6
@@ -127,7 +127,7 @@ def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp
 
 def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):
     area = shapely.Point(town_box(0, 0, 300, 300).centroid).buffer(70)
-    in_degrees = Shapes(np.array([area]), read_shapes(clean).crs).to(parse_crs("EPSG:4326"))
+    in_degrees = Shapes(np.array([area]), read_shapes(clean).crs).to_crs(parse_crs("EPSG:4326"))
     layer = write_layer(tmp_path / "area.geojson", [*in_degrees, shapely.Polygon()], "EPSG:4326")
     api.detect(ortho, tmp_path / "found.gpkg", area=layer, probability=tmp_path / "p.tif")
     assert iou(polygons_in(tmp_path / "found.gpkg"), shapely.intersection(polygons_in(clean), area)) > 0.97

@@ -6,7 +6,7 @@ from scipy.signal import correlate
 
 from drf.field.learning import loss_and_gradient, newton
 from drf.field.potentials import Basis
-from drf.network.architecture import LAYERS, Layer, check, kernel_shapes
+from drf.network.architecture import LAYERS, Layer, check_layers, kernel_shapes
 from drf.network.losses import site_loss, touch_loss
 from drf.network.passes import apply, backward, forward
 from drf.network.targets import targets
@@ -50,7 +50,7 @@ SHARED_SKIP = (Layer(4, size=1, fold=4), Layer(4, skip=0), Layer(4, skip=0), LAY
 
 @pytest.mark.parametrize("layers", [LAYERS, SHARED_SKIP])
 def test_every_weight_of_the_network_has_the_right_gradient(layers):
-    check(layers)
+    check_layers(layers)
     rng = np.random.default_rng(0)
     shapes = [part for shape in kernel_shapes(layers) for part in (shape, shape[3:])]
     weights = [rng.normal(0, np.prod(shape[:3]) ** -0.5, shape) for shape in shapes]

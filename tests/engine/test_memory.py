@@ -37,7 +37,7 @@ def test_a_result_holds_what_the_file_would(ortho, clean):
 
 def test_every_form_of_polygons_scores_as_the_file_does(ortho, clean, truth):
     polygons = polygons_in(clean)
-    in_degrees = Shapes(polygons, parse_crs(CRS)).to(parse_crs("EPSG:4326"))
+    in_degrees = Shapes(polygons, parse_crs(CRS)).to_crs(parse_crs("EPSG:4326"))
     for given in (
         polygons,
         list(polygons),

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapely.affinity import rotate
 
-from drf.geometry.polygons import affine, as_array, burn, clip
+from drf.geometry.polygons import affine, as_array, clip, rasterize_polygons
 from drf.geometry.windows import Window
 from drf.options import OUTLINES
 from drf.outlines.cells import CellImages, gather_cells
-from drf.outlines.objects import draw, outline_regions
+from drf.outlines.objects import draw_objects, outline_regions
 from drf.outlines.regularising import regularise
 from drf.outlines.trimming import Trimmer
 from tests.helpers import iou, overlap
@@ -23,13 +23,13 @@ def drawn(log_odds, style, walls=None):
     images = CellImages(found, found & False if walls is None else walls, log_odds.astype("f4"), found * np.uint8(99))
     cells = gather_cells(images, window, window, 4)
     trimmer = Trimmer()
-    trimmer.add(draw(cells, style, 0.5, 1, 1.0))
+    trimmer.add(draw_objects(cells, style, 0.5, 1, 1.0))
     return trimmer.release(np.inf)[0]
 
 
 def blurred(shape, side=80):
     """The log-odds that a good model would give for a shape."""
-    cover = (burn(affine(as_array(shape), np.diag([4, 4, 1])), (4 * side, 4 * side)) > 0).astype(float)
+    cover = (rasterize_polygons(affine(as_array(shape), np.diag([4, 4, 1])), (4 * side, 4 * side)) > 0).astype(float)
     return (ndimage.gaussian_filter(cover, 3).reshape(side, 4, side, 4).mean((1, 3)) - 0.5) * 6
 
 
@@ -42,7 +42,7 @@ def test_traced_regions_are_valid_and_cover_exactly_their_cells(seed):
     index = np.random.default_rng(seed).integers(-1, 2, (9, 11))
     polygons, values = outline_regions(index, Window(0, 0, 9, 11), 1)
     assert shapely.is_valid(polygons).all()
-    assert (np.append(-1, values)[burn(polygons, index.shape)] == index).all()
+    assert (np.append(-1, values)[rasterize_polygons(polygons, index.shape)] == index).all()
     assert shapely.area(polygons).sum() == (index >= 0).sum()
 
 

@@ -14,7 +14,7 @@ from drf import api
 from drf.geometry.windows import Window
 from drf.imagery import strips
 from drf.imagery.radiometry import RGB, choose_radiometry
-from drf.imagery.source import Band, Facts
+from drf.imagery.source import Band, RasterInfo
 from drf.imagery.strips import Strips
 from drf.runtime.lasting_threads import on_lasting_thread
 from tests import forms
@@ -30,7 +30,7 @@ def watched(path):
 
 class Noise:
     pixels = np.random.default_rng(0).integers(0, 256, (3, 90, 70), np.uint8)
-    facts = Facts("noise", (90, 70), np.eye(3), None, np.dtype("u1"), (Band("unknown"),) * 3, striped=True)
+    info = RasterInfo("noise", (90, 70), np.eye(3), None, np.dtype("u1"), (Band("unknown"),) * 3, striped=True)
 
     def read(self, window, step, bands):
         return self.pixels[list(bands), ::step, ::step][:, window.top : window.bottom, window.left : window.right]
@@ -63,11 +63,11 @@ def test_a_forked_process_can_read_too():
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_striped_raster_is_decoded_once_from_the_top_down(town, tmp_path, workers):
     source, reads = watched(forms.plain(town, tmp_path, np.tile(town.pixels, (1, 2, 4))))
-    assert source.facts.striped
+    assert source.info.striped
     api.detect(source, tmp_path / "striped.gpkg", workers=workers)
     rows = [row for window, _ in reads if window.shape[1] > 1000 for row in range(window.top, window.bottom)]
-    assert rows == list(range(source.facts.shape[0]))
-    source.facts = replace(source.facts, striped=False)
+    assert rows == list(range(source.info.shape[0]))
+    source.info = replace(source.info, striped=False)
     api.detect(source, tmp_path / "tiled.gpkg")
     assert api.assess(tmp_path / "striped.gpkg", tmp_path / "tiled.gpkg")["iou"] > 0.995
 

@@ -52,7 +52,7 @@ def test_skipping_tiles_is_the_same_as_computing_all_and_clearing_them(seed, dow
 def found_both_ways(raster, threshold=0.5):
     model, source = choose_model(), api.open_raster(raster)
     return [
-        Table.joined(Detection(source, each, Settings(threshold)).run())
+        Table.concatenate(Detection(source, each, Settings(threshold)).run())
         for each in (model, replace(model, shortcuts=None))
     ]
 

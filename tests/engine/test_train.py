@@ -49,7 +49,7 @@ def test_the_network_learns_another_target(town, area, tmp_path):
 
 
 def test_scattered_and_untidy_labels_do_not_make_the_model_worse(town, ortho, clean, tmp_path):
-    some = Shapes(town.buildings[2::5], parse_crs(CRS)).to(parse_crs("EPSG:4326"))
+    some = Shapes(town.buildings[2::5], parse_crs(CRS)).to_crs(parse_crs("EPSG:4326"))
     bow_tie = shapely.Polygon(np.array(some[0].exterior.coords)[[0, 2, 1, 3]])
     untidy = [shapely.MultiPolygon(some[1:4].tolist()), bow_tie, *some[4:], shapely.box(0, 0, 1, 1), shapely.Polygon()]
     api.train(ortho, write_layer(tmp_path / "labels.gpkg", untidy, "EPSG:4326"), tmp_path / "m.drf", steps=60)
@@ -118,7 +118,7 @@ def test_a_field_says_which_labels_count():
 
 def test_a_huge_raster_is_sampled_and_a_small_area_read_alone(town, ortho):
     source = api.open_raster(ortho)
-    source.facts = replace(source.facts, shape=(900_000, 900_000))
+    source.info = replace(source.info, shape=(900_000, 900_000))
     labels, rng = choose_labels(Table(town.buildings, {}), None, "labels"), np.random.default_rng(0)
     assert len(Sampler(Ortho(source, 0.5), labels, True).windows(rng)) == MOST_WINDOWS
     small = Ortho(source, 0.5, areas=[Shapes(as_array(town_box(32, 32, 96, 96)), None)])

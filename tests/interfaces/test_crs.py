@@ -147,4 +147,4 @@ def test_polygons_on_the_antimeridian_do_not_span_the_world(name, target, town_w
     assert len(bounds) > count
     assert (bounds[:, 2] - bounds[:, 0]).max() < town_width
     assert shapely.is_valid(found.polygons).all()
-    assert iou(found.to(plain.crs), plain.polygons) > 0.999
+    assert iou(found.to_crs(plain.crs), plain.polygons) > 0.999
