@@ -11,8 +11,12 @@ from .ground import Shapes, area_scales, centres, ground_frames
 from .polygons import clip, explode_dissolved, polygon_parts, remove_overlaps, repair_polygons
 from .scores import Overlap
 
-#: Smaller buildings count towards the areas, but are neither missed nor spurious.
+#: Smaller buildings count towards the areas, but are neither missed nor spurious. Set by judgement.
 SMALLEST_M2 = 20.0
+#: Two buildings match above this IoU, the usual threshold in object detection.
+_MATCH_IOU = 0.5
+#: Pairs that are intersected between two reports of progress. Not tuned.
+_PAIRS_PER_REPORT = 2000
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Assessment:
     #: The polygons that were compared, in one CRS.
     found: np.ndarray
     reference: np.ndarray
-    #: How much longer on the ground a unit is across than down.
+    #: The ground length of a unit of x, divided by that of a unit of y.
     stretch: float
 
     @property
@@ -34,60 +38,90 @@ class Assessment:
 
 
 def shared_areas(one: np.ndarray, other: np.ndarray, progress: Progress = SILENT) -> tuple[np.ndarray, ...]:
-    """For each pair whose boxes meet: its index in `one`, its index in `other`, and the area that both cover."""
+    """Return, for each pair whose boxes meet, its index in `one`, its index in `other`, and their common area."""
     first, second = shapely.STRtree(other).query(one)
     common = np.empty(len(first))
-    for rows in progress.slices(len(first), 2000):
+    for rows in progress.slices(len(first), _PAIRS_PER_REPORT):
         common[rows] = shapely.area(shapely.intersection(one[first[rows]], other[second[rows]]))
     return first, second, common
 
 
 def covered_shares(polygons: np.ndarray, covers: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
-    """The share of each polygon that lies under `covers`, which do not overlap."""
+    """Return the share of each polygon that lies under `covers`, which must not overlap each other."""
     index, _, common = shared_areas(polygons, covers, progress)
     return np.bincount(index, common, len(polygons)) / shapely.area(polygons)
 
 
-def _matches(pairs: tuple[np.ndarray, ...], found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """Pairs of indices. `found` and `true` are areas. A building drawn twice is matched once."""
-    first, second, common = pairs
-    hits = np.column_stack([first, second])[common > 0.5 * (found[first] + true[second] - common)]
+def _matches(pairs: tuple[np.ndarray, ...], found_areas: np.ndarray, true_areas: np.ndarray) -> np.ndarray:
+    """Return (n, 2) indices of found and true buildings that match. A building drawn twice is matched once."""
+    found_index, true_index, common = pairs
+    union = found_areas[found_index] + true_areas[true_index] - common
+    matches = np.column_stack([found_index, true_index])[common > _MATCH_IOU * union]
     for side in (0, 1):
-        hits = hits[np.unique(hits[:, side], return_index=True)[1]]
-    return hits
+        _, first_uses = np.unique(matches[:, side], return_index=True)
+        matches = matches[first_uses]
+    return matches
+
+
+def _object_overlap(matches: np.ndarray, found_m2: np.ndarray, true_m2: np.ndarray) -> Overlap:
+    """Count the buildings that are found, true and matched, without the small ones."""
+    # If the reference has only small things, such as solar panels, they all count.
+    smallest = SMALLEST_M2 if true_m2.max() >= SMALLEST_M2 else 0
+    counted = true_m2 >= smallest
+    spurious = int(np.delete(found_m2 >= smallest, matches[:, 0]).sum())
+    matched = int(counted[matches[:, 1]].sum())
+    return Overlap(matched + spurious, int(counted.sum()), matched)
+
+
+def _area_overlap(
+    found: np.ndarray,
+    true: np.ndarray,
+    pairs: tuple[np.ndarray, ...],
+    found_scales: np.ndarray,
+    true_scales: np.ndarray,
+) -> Overlap:
+    """Return the m² that are found, true and both. Ground that a layer covers twice counts once."""
+    found_index, true_index, common = pairs
+    found_once = remove_overlaps(found)
+    true_once = remove_overlaps(true)
+    found_trimmed = shapely.area(found_once) < shapely.area(found)
+    true_trimmed = shapely.area(true_once) < shapely.area(true)
+    stale = np.flatnonzero(found_trimmed[found_index] | true_trimmed[true_index])
+    common = common.copy()
+    common[stale] = shapely.area(shapely.intersection(found_once[found_index[stale]], true_once[true_index[stale]]))
+    return Overlap(
+        found=float(shapely.area(found_once) @ found_scales),
+        true=float(shapely.area(true_once) @ true_scales),
+        common=float(common @ found_scales[found_index]),
+    )
 
 
 def score_polygons(
     found: Shapes, reference: Shapes, area: Shapes | None = None, progress: Progress = SILENT
 ) -> Assessment:
+    """Score `found` against `reference`, within `area` if that is given."""
     crs = found.crs or reference.crs
-    ours, theirs = explode_dissolved(found.to_crs(crs))[0], explode_dissolved(reference.to_crs(crs))[0]
+    found_polygons, _ = explode_dissolved(found.to_crs(crs))
+    true_polygons, _ = explode_dissolved(reference.to_crs(crs))
     if area is not None:
         limit = shapely.union_all(polygon_parts(repair_polygons(area.to_crs(crs)))[0])
         if limit.is_empty:
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
-        ours, theirs = clip(ours, limit), clip(theirs, limit)
-    ours, theirs = ours[~shapely.is_empty(ours)], theirs[~shapely.is_empty(theirs)]
-    if not len(theirs):
-        raise DrfError(
-            f"The reference ({reference.name}) has no polygons{' in the area' if area else ''} to score against."
-        )
-    our_scales, their_scales = area_scales(ours, crs), area_scales(theirs, crs)
-    pairs = shared_areas(ours, theirs, progress.part(0, 0.7))
-    hits = _matches(pairs, shapely.area(ours), shapely.area(theirs))
-    sizes = shapely.area(theirs) * their_scales
-    smallest = SMALLEST_M2 if sizes.max() >= SMALLEST_M2 else 0  # of small things such as solar panels, all count
-    counted = sizes >= smallest
-    spurious = np.delete(shapely.area(ours) * our_scales >= smallest, hits[:, 0]).sum()
-    matched = int(counted[hits[:, 1]].sum())
-    our_ground, their_ground = remove_overlaps(ours), remove_overlaps(theirs)
-    first, second, common = pairs
-    redone = np.flatnonzero(
-        (shapely.area(our_ground) < shapely.area(ours))[first]
-        | (shapely.area(their_ground) < shapely.area(theirs))[second]
-    )
-    common[redone] = shapely.area(shapely.intersection(our_ground[first[redone]], their_ground[second[redone]]))
-    areas = shapely.area(our_ground) @ our_scales, shapely.area(their_ground) @ their_scales, common @ our_scales[first]
-    objects = Overlap(matched + int(spurious), int(counted.sum()), matched)
-    across, down = np.linalg.norm(ground_frames(centres(theirs[:1]), crs)[0], axis=0)
-    return Assessment(Overlap(*map(float, areas)), objects, ours, theirs, across / down)
+        found_polygons = clip(found_polygons, limit)
+        true_polygons = clip(true_polygons, limit)
+    found_polygons = found_polygons[~shapely.is_empty(found_polygons)]
+    true_polygons = true_polygons[~shapely.is_empty(true_polygons)]
+    if not len(true_polygons):
+        where = " in the area" if area else ""
+        raise DrfError(f"The reference ({reference.name}) has no polygons{where} to score against.")
+    found_scales = area_scales(found_polygons, crs)
+    true_scales = area_scales(true_polygons, crs)
+    pairs = shared_areas(found_polygons, true_polygons, progress.part(0, 0.7))
+    matches = _matches(pairs, shapely.area(found_polygons), shapely.area(true_polygons))
+    found_m2 = shapely.area(found_polygons) * found_scales
+    true_m2 = shapely.area(true_polygons) * true_scales
+    by_object = _object_overlap(matches, found_m2, true_m2)
+    by_area = _area_overlap(found_polygons, true_polygons, pairs, found_scales, true_scales)
+    frame = ground_frames(centres(true_polygons[:1]), crs)[0]
+    x_metres, y_metres = np.linalg.norm(frame, axis=0)
+    return Assessment(by_area, by_object, found_polygons, true_polygons, x_metres / y_metres)

@@ -1,4 +1,7 @@
-"""What GDAL drops or rewrites when it reads GeoJSON: ids, dates, times, long integers and values of mixed types."""
+"""Restoring what GDAL drops or rewrites when it reads GeoJSON: ids, dates, times, long integers and mixed types.
+
+The file is parsed a second time as plain JSON, and each of GDAL's rows is matched to its feature by its first vertex.
+"""
 
 import json
 import re
@@ -14,14 +17,15 @@ import shapely
 from ..arrays import first_of_runs
 from .tables import Field, Table, kept_names, object_column
 
-#: Its x and y, or nothing.
+#: x and y, or () for a feature without a geometry.
 Vertex = tuple[float, ...]
 #: A feature as it is stored, with only the first vertex of its geometry.
 Feature = dict[str, Any]
 
-#: GDAL names the first system as soon as one vertex has a height. Few formats hold it, and the second serves as well.
+#: GDAL reports this CRS as soon as one vertex has a height. Few formats hold it, so `WGS84` is used in its place.
 WGS84_WITH_HEIGHTS = "EPSG:4979"
 WGS84 = "EPSG:4326"
+#: The field types whose values GDAL reads unchanged, each with its Python type.
 _READ_EXACTLY = {"TEXT": str, "MEDIUMINT": int}
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"\d\d:\d\d:\d\d(\.\d{1,3})?"
@@ -46,7 +50,8 @@ def _first_vertex(geometry: Any) -> Vertex:
 def _first_vertices(geometries: np.ndarray) -> list[Vertex]:
     points, rows = shapely.get_coordinates(geometries, return_index=True)
     firsts = first_of_runs(rows)
-    vertices = dict(zip(rows[firsts].tolist(), map(tuple, points[firsts].tolist()), strict=True))
+    first_points = map(tuple, points[firsts].tolist())
+    vertices = dict(zip(rows[firsts].tolist(), first_points, strict=True))
     return [vertices.get(row, ()) for row in range(len(geometries))]
 
 
@@ -70,7 +75,7 @@ def _properties(feature: Feature) -> dict[str, Any]:
     return feature.get("properties") or {}
 
 
-def _place(feature: Feature) -> Vertex:
+def _vertex_of(feature: Feature) -> Vertex:
     return tuple(feature.get("geometry", ()))
 
 
@@ -78,36 +83,38 @@ def in_order_of(table: Table, keys: Sequence[int], features: Sequence[Feature]) 
     """Return the feature of each row. GDAL gives the rows of some files in the order of their ids, its `keys`."""
     by_id: dict[tuple[Vertex, str], int] = {}
     for number, feature in enumerate(features):
-        by_id.setdefault((_place(feature), repr(feature.get("id", _properties(feature).get("id")))), number)
-    places = _first_vertices(table.geometries)
-    numbers = [by_id.get((place, repr(key))) for place, key in zip(places, keys, strict=True)]
-    # The other features go to the other rows at their place, in the file's order.
-    others: defaultdict[Vertex, deque[Feature]] = defaultdict(deque)
+        stored_id = feature.get("id", _properties(feature).get("id"))
+        by_id.setdefault((_vertex_of(feature), repr(stored_id)), number)
+    vertices = _first_vertices(table.geometries)
+    numbers = [by_id.get((vertex, repr(key))) for vertex, key in zip(vertices, keys, strict=True)]
+    # Features that no id matched go to the remaining rows with the same first vertex, in the file's order.
+    unmatched: defaultdict[Vertex, deque[Feature]] = defaultdict(deque)
     for number in sorted(set(range(len(features))).difference(numbers)):
-        others[_place(features[number])].append(features[number])
+        unmatched[_vertex_of(features[number])].append(features[number])
 
-    def next_at(place: Vertex) -> Feature:
-        return others[place].popleft() if others[place] else {}
+    def next_at(vertex: Vertex) -> Feature:
+        return unmatched[vertex].popleft() if unmatched[vertex] else {}
 
     return [
-        next_at(place) if number is None else features[number] for number, place in zip(numbers, places, strict=True)
+        next_at(vertex) if number is None else features[number]
+        for number, vertex in zip(numbers, vertices, strict=True)
     ]
 
 
-def _agree(table: Table, features: Sequence[Feature]) -> bool:
-    """Whether the rows are those features, judged by what GDAL reads exactly. The file may have been replaced."""
-    if not all(features) or _first_vertices(table.geometries) != list(map(_place, features)):
+def _rows_match(table: Table, features: Sequence[Feature]) -> bool:
+    """Return whether the rows are those features, judged by what GDAL reads exactly. The file may have changed."""
+    if not all(features) or _first_vertices(table.geometries) != list(map(_vertex_of, features)):
         return False
     for name in table.columns:
-        exact = _READ_EXACTLY.get(table.field_of(name).type)
-        stored = (_properties(each).get(name) for each in features)
-        pairs = zip(table.values(name), stored, strict=True)
-        if any(type(value) is exact and shown != value for shown, value in pairs):
+        exact_type = _READ_EXACTLY.get(table.field_of(name).type)
+        stored_values = (_properties(each).get(name) for each in features)
+        pairs = zip(table.values(name), stored_values, strict=True)
+        if any(type(stored) is exact_type and read != stored for read, stored in pairs):
             return False
     return True
 
 
-def _restored(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
+def _infer_type(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
     """Return the type that holds the stored values of a property as they are, and those values."""
     present = [each for each in values if each is not None]
     types = set(map(type, present))
@@ -125,13 +132,14 @@ def _restored(field: Field, values: list[Any]) -> tuple[Field, list[Any]]:
     elif types == {int} and largest < 2**63:
         field_type = "MEDIUMINT" if largest < 2**31 else "INTEGER"
     else:
+        # A 64-bit float holds every integer below 2**53.
         field_type = "REAL" if types <= {int, float} and largest < 2**53 else "MIXED"
     return replace(field, type=field_type), values
 
 
 def typed_column(values: list[Any]) -> tuple[Field, np.ndarray]:
     """Return JSON values as a column of a `Table`."""
-    field, typed = _restored(Field("TEXT"), values)
+    field, typed = _infer_type(Field("TEXT"), values)
     return field, object_column(typed)
 
 
@@ -144,19 +152,19 @@ def with_stored_ids(table: Table, features: Sequence[Feature]) -> Table:
     if not any("id" in _properties(each) for each in features):
         columns.pop("id", None)  # GDAL's own field for ids that are text
     (name,) = kept_names(["id"], columns)
-    field, values = _restored(Field("TEXT", is_id=True), ids)
+    field, values = _infer_type(Field("TEXT", is_id=True), ids)
     return replace(table, columns={name: object_column(values)} | columns, fields={**table.fields, name: field})
 
 
 def with_stored_values(table: Table, features: Sequence[Feature]) -> Table:
     """Return what GDAL read, corrected by the stored feature of each row."""
-    if not _agree(table, features):
+    if not _rows_match(table, features):
         return table
     properties = list(map(_properties, features))
     columns = dict(table.columns)
     fields = {name: table.field_of(name) for name in columns}
     for name, field in fields.items():
         if any(name in each for each in properties):
-            fields[name], values = _restored(field, [each.get(name) for each in properties])
+            fields[name], values = _infer_type(field, [each.get(name) for each in properties])
             columns[name] = object_column(values)
     return with_stored_ids(replace(table, columns=columns, fields=fields), features)

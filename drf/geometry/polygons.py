@@ -9,7 +9,13 @@ from ..arrays import first_of_runs
 from .windows import Window
 
 EMPTY = shapely.Polygon()
-_MOST_ANNEXES = 8
+#: A feature with more parts is taken for a dissolved layer, not for a building with annexes. Set by judgement.
+_MAX_BUILDING_PARTS = 8
+#: Clipping splits its work in two only with at least so many polygons, and vertices in the limit. Set by judgement.
+_MIN_POLYGONS_TO_SPLIT = 8
+_MIN_VERTICES_TO_SPLIT = 200
+#: The DE-9IM pattern of two geometries whose interiors share some area.
+_INTERIORS_OVERLAP = "2********"
 
 
 def as_array(*geometries: shapely.Geometry) -> np.ndarray:
@@ -19,7 +25,9 @@ def as_array(*geometries: shapely.Geometry) -> np.ndarray:
 
 
 def _single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    parts, owners = geometries, np.arange(len(geometries))
+    """Return the points, lines and polygons in any nesting of collections, and the index that each came from."""
+    parts = geometries
+    owners = np.arange(len(geometries))
     while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
         parts, index = shapely.get_parts(parts, return_index=True)
         owners = owners[index]
@@ -27,14 +35,14 @@ def _single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The single polygons in any geometries, and the index of the geometry that each came from."""
+    """Return the single polygons in any geometries, and their owners: the index that each came from."""
     parts, owners = _single_parts(geometries)
     kept = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
     return parts[kept], owners[kept]
 
 
 def gather_parts(parts: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
-    """The inverse of `polygon_parts`: a polygon, a multipolygon or an empty polygon per owner."""
+    """Return a polygon, a multipolygon or an empty polygon for each of `count` owners. It undoes `polygon_parts`."""
     gathered = np.full(count, EMPTY, object)
     alone = np.bincount(owners, minlength=count)[owners] == 1
     gathered[owners[alone]] = parts[alone]
@@ -45,9 +53,8 @@ def gather_parts(parts: np.ndarray, owners: np.ndarray, count: int) -> np.ndarra
 
 def as_multipolygons(geometries: np.ndarray) -> np.ndarray:
     """Return the geometries, with each single polygon made a multipolygon."""
-    single = np.flatnonzero(
-        (shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(geometries)
-    )
+    is_polygon = shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON
+    single = np.flatnonzero(is_polygon & ~shapely.is_empty(geometries))
     promoted = geometries.copy()
     if len(single):
         shapely.multipolygons(geometries[single], indices=single, out=promoted)
@@ -63,25 +70,25 @@ def keep_non_polygons(results: np.ndarray, originals: np.ndarray) -> np.ndarray:
 
 
 def repair_polygons(geometries: np.ndarray) -> np.ndarray:
-    """Each geometry as a valid, flat polygon or multipolygon, which is empty if it had no area."""
+    """Return each geometry as a valid 2D polygon or multipolygon, which is empty if it had no area."""
     geometries = shapely.force_2d(geometries)
     broken = np.flatnonzero(~shapely.is_valid(geometries))
     if len(broken):
-        # Parts are mended one by one, since parts that overlap would otherwise cancel each other.
+        # Parts are repaired one by one, since parts that overlap would otherwise cancel each other.
         parts, owners = polygon_parts(geometries[broken])
         parts, index = polygon_parts(shapely.make_valid(parts))
-        mended = gather_parts(parts, owners[index], len(broken))
-        geometries[broken] = [shapely.union_all(shapely.get_parts(each)) for each in mended]
+        repaired = gather_parts(parts, owners[index], len(broken))
+        geometries[broken] = [shapely.union_all(shapely.get_parts(each)) for each in repaired]
     return gather_parts(*polygon_parts(geometries), len(geometries))
 
 
 def explode_dissolved(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Valid buildings, and the index of the geometry that each came from.
+    """Return valid buildings, and the index of the geometry that each came from.
 
     A few parts are one building with annexes. Many are a dissolved layer, and count one by one.
     """
     parts, owners = polygon_parts(repair_polygons(geometries))
-    dissolved = np.bincount(owners)[owners] > _MOST_ANNEXES
+    dissolved = np.bincount(owners)[owners] > _MAX_BUILDING_PARTS
     starts = first_of_runs(owners) | dissolved
     return gather_parts(parts, np.cumsum(starts) - 1, starts.sum()), owners[starts]
 
@@ -91,29 +98,37 @@ def has_polygons(geometries: np.ndarray) -> bool:
 
 
 def _part_in(box: shapely.Polygon, limit: shapely.Geometry) -> shapely.Geometry:
-    return gather_parts(*polygon_parts(as_array(limit & box)), 1)[0]
+    """Return the area of `limit` that lies in `box`, without the lines and points where they only touch."""
+    parts, owners = polygon_parts(as_array(limit & box))
+    return gather_parts(parts, owners, 1)[0]
 
 
 def _intersections(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:
-    """Halving the ground again and again spares each polygon the far parts of a detailed limit."""
-    if len(polygons) < 8 or shapely.get_num_coordinates(limit) < 200:
+    """Return the intersection of each polygon with `limit`.
+
+    The polygons are halved recursively by position, so that each meets only the nearby part of a detailed limit.
+    """
+    if len(polygons) < _MIN_POLYGONS_TO_SPLIT or shapely.get_num_coordinates(limit) < _MIN_VERTICES_TO_SPLIT:
         return shapely.intersection(polygons, limit)
-    corners, result = shapely.bounds(polygons)[:, :2], polygons.copy()
-    for half in np.array_split(np.argsort(corners[:, np.ptp(corners, axis=0).argmax()]), 2):
-        near = _part_in(shapely.box(*shapely.total_bounds(polygons[half])), limit)
-        result[half] = _intersections(polygons[half], near)
+    corners = shapely.bounds(polygons)[:, :2]
+    longer_axis = np.ptp(corners, axis=0).argmax()
+    result = polygons.copy()
+    for half in np.array_split(np.argsort(corners[:, longer_axis]), 2):
+        box = shapely.box(*shapely.total_bounds(polygons[half]))
+        result[half] = _intersections(polygons[half], _part_in(box, limit))
     return result
 
 
 def clip(polygons: np.ndarray, limit: shapely.Geometry) -> np.ndarray:
-    """What lies within `limit`. Only the polygons on its border pay for an intersection."""
+    """Return the part of each polygon within `limit`. Only those on its border are intersected with it."""
     limit = copy.copy(limit)  # a prepared geometry must not be shared between threads
     shapely.prepare(limit)
     clipped = polygons.copy()
-    outer = np.flatnonzero(~shapely.contains_properly(limit, polygons))
-    crossing = outer[shapely.intersects(limit, polygons[outer])]
-    clipped[outer] = EMPTY
-    clipped[crossing] = gather_parts(*polygon_parts(_intersections(polygons[crossing], limit)), len(crossing))
+    not_inside = np.flatnonzero(~shapely.contains_properly(limit, polygons))
+    crossing = not_inside[shapely.intersects(limit, polygons[not_inside])]
+    clipped[not_inside] = EMPTY
+    parts, owners = polygon_parts(_intersections(polygons[crossing], limit))
+    clipped[crossing] = gather_parts(parts, owners, len(crossing))
     return clipped
 
 
@@ -121,57 +136,71 @@ def subtract(polygons: np.ndarray, index: np.ndarray, cutters: np.ndarray) -> np
     """Take each of `cutters` out of the polygon that `index`, which is sorted, pairs it with."""
     polygons = polygons.copy()
     while len(index):
-        turn = first_of_runs(index)
-        polygons[index[turn]] = shapely.difference(polygons[index[turn]], cutters[turn])
-        index, cutters = index[~turn], cutters[~turn]
+        # Each round takes one cutter out of every polygon that still has any.
+        first = first_of_runs(index)
+        polygons[index[first]] = shapely.difference(polygons[index[first]], cutters[first])
+        index = index[~first]
+        cutters = cutters[~first]
     return polygons
 
 
 def subtract_all(polygons: np.ndarray, cutters: np.ndarray) -> np.ndarray:
-    """What is left of each polygon outside all of `cutters`."""
+    """Return what is left of each polygon outside all of `cutters`."""
     index, other = shapely.STRtree(cutters).query(polygons, predicate="intersects")
     return subtract(polygons, index, cutters[other])
 
 
 def overlapping_pairs(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The polygons that share some area with an earlier one, in order, and those earlier ones."""
+    """Return the sorted indices of polygons that share area with an earlier one, and those of the earlier ones."""
     index, other = shapely.STRtree(polygons).query(polygons)
-    index, other = index[other < index], other[other < index]
-    overlapping = shapely.relate_pattern(polygons[index], polygons[other], "2********")
+    is_earlier = other < index
+    index = index[is_earlier]
+    other = other[is_earlier]
+    overlapping = shapely.relate_pattern(polygons[index], polygons[other], _INTERIORS_OVERLAP)
     return index[overlapping], other[overlapping]
 
 
 def remove_overlaps(polygons: np.ndarray) -> np.ndarray:
-    """The same ground with none of it covered twice, so that areas add up."""
+    """Return each polygon without what earlier ones cover, so that their areas add up."""
     index, other = overlapping_pairs(polygons)
     return subtract(polygons, index, polygons[other])
 
 
 def affine(geometries: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Geometries moved by a 3 × 3 matrix."""
+    """Return the geometries, transformed by a 3 × 3 affine matrix."""
     return shapely.transform(geometries, lambda points: points @ matrix[:2, :2].T + matrix[:2, 2])
 
 
 def rasterize_polygons(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Per pixel, 1 + the index of the last polygon that holds its centre, or 0. Coordinates are (column, row)."""
+    """Return, per pixel, 1 + the index of the last polygon that holds its centre, or 0.
+
+    The polygons' coordinates are (column, row).
+    """
     numbers = np.zeros(shape, np.int32)
-    boxes = np.nan_to_num(shapely.bounds(polygons)).round().clip(0, shape[::-1] * 2).astype(int)
-    for number, (polygon, (left, top, right, bottom)) in enumerate(zip(polygons, boxes, strict=True), 1):
-        inside = shapely.intersects_xy(polygon, np.arange(left, right) + 0.5, np.arange(top, bottom)[:, None] + 0.5)
+    height, width = shape
+    bounds = np.nan_to_num(shapely.bounds(polygons))
+    boxes = bounds.round().clip(0, (width, height, width, height)).astype(int)
+    for number, (polygon, box) in enumerate(zip(polygons, boxes, strict=True), 1):
+        left, top, right, bottom = box
+        x = np.arange(left, right) + 0.5
+        y = np.arange(top, bottom)[:, None] + 0.5
+        inside = shapely.intersects_xy(polygon, x, y)
         numbers[top:bottom, left:right][inside] = number
     return numbers
 
 
 def rasterize_window(polygons: np.ndarray, window: Window) -> np.ndarray:
+    """Return `rasterize_polygons` for one window, of polygons in the whole raster's (column, row)."""
     return rasterize_polygons(affine(polygons, np.linalg.inv(window.from_pixels)), window.shape)
 
 
 def cells_within(cells: np.ndarray, window: Window, limit: shapely.Geometry) -> np.ndarray:
-    """Those of the true `cells` of a window whose centres lie in `limit`."""
+    """Return the boolean mask `cells` of a window, without the cells whose centres lie outside `limit`."""
     part = _part_in(window.box, limit)
     if part.contains(window.box.buffer(-0.5)):
         return cells
     shapely.prepare(part)
-    (rows, columns), inside = cells.nonzero(), cells.copy()
+    rows, columns = cells.nonzero()
+    inside = cells.copy()
     inside[cells] = shapely.intersects_xy(part, columns + (window.left + 0.5), rows + (window.top + 0.5))
     return inside

@@ -15,6 +15,7 @@ class Overlap:
 
     @classmethod
     def of(cls, found: np.ndarray, true: np.ndarray) -> "Overlap":
+        """Count the elements of two boolean masks."""
         return cls(float(found.sum()), float(true.sum()), float((found & true).sum()))
 
     def __add__(self, other: "Overlap") -> "Overlap":

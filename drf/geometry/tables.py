@@ -13,6 +13,7 @@ import shapely
 from ..errors import DrfError
 from .polygons import as_multipolygons
 
+#: The spool gives rows back in batches of about this many, which bounds memory. Not tuned.
 _ROWS_PER_BATCH = 20_000
 
 
@@ -38,7 +39,7 @@ class Table:
     columns: dict[str, np.ndarray]
     #: Per row, the input feature whose attributes it keeps, or -1. None if it keeps none.
     origins: np.ndarray | None = None
-    #: Of the columns that came from a layer. The others' types follow from their arrays.
+    #: The descriptions of the columns that came from a layer. The others' types follow from their arrays.
     fields: Mapping[str, Field] = field(default_factory=dict)
     #: How many rows of a layer had a geometry that could not be read.
     unreadable: int = 0
@@ -48,17 +49,22 @@ class Table:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Table":
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Table(self.geometries[rows], columns, None if self.origins is None else self.origins[rows], self.fields)
+        origins = None if self.origins is None else self.origins[rows]
+        return Table(self.geometries[rows], columns, origins, self.fields)
 
     def field_of(self, name: str) -> Field:
+        """Return a column's description: its layer's, or else one that follows from its array."""
         dtype = self.columns[name].dtype
-        whole = "INTEGER" if dtype.itemsize > 4 else "MEDIUMINT"
-        return self.fields.get(name) or Field({"b": "BOOLEAN", "i": whole, "f": "REAL"}.get(dtype.kind, "TEXT"))
+        integer_type = "INTEGER" if dtype.itemsize > 4 else "MEDIUMINT"
+        type_by_kind = {"b": "BOOLEAN", "i": integer_type, "f": "REAL"}
+        return self.fields.get(name) or Field(type_by_kind.get(dtype.kind, "TEXT"))
 
     def values(self, name: str) -> list[Any]:
         """Return a column as Python values, with None for null."""
         column = self.columns[name]
-        return (np.ma.masked_where(np.isnan(column), column) if column.dtype.kind == "f" else column).tolist()
+        if column.dtype.kind == "f":
+            column = np.ma.masked_where(np.isnan(column), column)
+        return column.tolist()
 
     @property
     def geometry_type(self) -> str:
@@ -67,14 +73,15 @@ class Table:
         types = set(shapely.get_type_id(shapes).tolist()) - {shapely.GeometryType.POLYGON}
         if types - {shapely.GeometryType.MULTIPOLYGON}:
             return "Unknown"
-        return ("MultiPolygon" if types else "Polygon") + (" Z" if shapely.has_z(shapes).any() else "")
+        name = "MultiPolygon" if types else "Polygon"
+        return f"{name} Z" if shapely.has_z(shapes).any() else name
 
     def value_counts(self, column: str, values: Sequence[str]) -> dict[str, int]:
         return {value: int((self.columns[column] == value).sum()) for value in values}
 
     @classmethod
     def concatenate(cls, tables: Iterable["Table"]) -> "Table":
-        """One or more tables with the same columns, end to end."""
+        """Join one or more tables with the same columns, end to end."""
         parts = list(tables)
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
         return cls(np.concatenate([part.geometries for part in parts]), columns)
@@ -96,7 +103,8 @@ def as_text(value: object) -> str:
 def parse_wkb(wkb: np.ndarray) -> Table:
     """Return a layer's geometries, as a table without columns."""
     geometries = shapely.from_wkb(wkb, on_invalid="ignore")
-    return Table(geometries, {}, unreadable=int((shapely.is_missing(geometries) & wkb.astype(bool)).sum()))
+    unreadable = shapely.is_missing(geometries) & wkb.astype(bool)
+    return Table(geometries, {}, unreadable=int(unreadable.sum()))
 
 
 def check_readable(source: Table | None, output: str) -> None:
@@ -109,12 +117,13 @@ def check_readable(source: Table | None, output: str) -> None:
 
 
 def kept_names(kept: Sequence[str], ours: Iterable[str]) -> list[str]:
-    """Names for an input's fields beside ours, and beside the two that a GeoPackage takes for itself.
+    """Return names for an input's fields that clash neither with `ours`, nor with a GeoPackage's own two.
 
     >>> kept_names(["name", "Status", "Name"], ["status"])
     ['name', 'Status_in', 'Name_in']
     """
-    taken, names = {"fid", "geom", *(name.casefold() for name in ours)}, []
+    taken = {"fid", "geom", *(name.casefold() for name in ours)}
+    names = []
     for name in kept:
         while name.casefold() in taken:
             name += "_in"
@@ -124,26 +133,32 @@ def kept_names(kept: Sequence[str], ours: Iterable[str]) -> list[str]:
 
 
 def with_attributes(table: Table, source: Table | None, reserved: Iterable[str] = ()) -> Table:
-    """Return `table`, after the attributes of the rows of `source` that it came from."""
+    """Return `table`, with the attributes of the rows of `source` that it came from in front of its own."""
     if source is None:
         return table
     origins = np.full(len(table), -1) if table.origins is None else table.origins
-    names = dict(zip(source.columns, kept_names(list(source.columns), [*table.columns, *reserved]), strict=True))
-    # An origin of -1 takes the null at the end.
-    kept = {new: object_column([*source.values(old), None])[origins] for old, new in names.items()}
-    return replace(
-        table, columns=kept | table.columns, fields={new: source.field_of(old) for old, new in names.items()}
-    )
+    new_names = kept_names(list(source.columns), [*table.columns, *reserved])
+    columns = {}
+    fields = {}
+    for old, new in zip(source.columns, new_names, strict=True):
+        # An origin of -1 takes the null at the end.
+        columns[new] = object_column([*source.values(old), None])[origins]
+        fields[new] = source.field_of(old)
+    return replace(table, columns=columns | table.columns, fields=fields)
 
 
 def _read_back(file: IO[bytes], names: Sequence[str], count: int, multipart: bool) -> Iterator[Table]:
+    """Yield the rows of `count` spooled tables, joined into batches."""
     batch: list[Table] = []
-    for left in reversed(range(count)):
-        ends, data = np.load(file).tolist(), np.load(file).tobytes()
+    for remaining in reversed(range(count)):
+        ends = np.load(file).tolist()
+        data = np.load(file).tobytes()
         wkb = np.array([data[start:end] for start, end in zip([0, *ends], ends, strict=False)], object)
-        geometries = as_multipolygons(shapely.from_wkb(wkb)) if multipart else shapely.from_wkb(wkb)
+        geometries = shapely.from_wkb(wkb)
+        if multipart:
+            geometries = as_multipolygons(geometries)
         batch.append(Table(geometries, {name: np.load(file) for name in names}))
-        if not left or sum(map(len, batch)) >= _ROWS_PER_BATCH:
+        if not remaining or sum(map(len, batch)) >= _ROWS_PER_BATCH:
             yield Table.concatenate(batch)
             batch = []
 
@@ -155,11 +170,17 @@ def spool_tables(tables: Iterable[Table]) -> Iterator[Iterator[Table]]:
     If any row is a multipolygon, all come back as such, so that the first batch tells the layer's type.
     """
     with tempfile.TemporaryFile(buffering=0) as file:
-        count, names, multipart = 0, [], False
+        count = 0
+        names = []
+        multipart = False
         for table in tables:
             multipart |= table.geometry_type == "MultiPolygon"
-            count, names, wkb = count + 1, list(table.columns), shapely.to_wkb(table.geometries)
-            ends, data = np.cumsum([len(each) for each in wkb], dtype=int), np.frombuffer(b"".join(wkb), np.uint8)
+            count += 1
+            names = list(table.columns)
+            # A table is stored as the end of each geometry's WKB, all that WKB, and then each column.
+            wkb = shapely.to_wkb(table.geometries)
+            ends = np.cumsum([len(each) for each in wkb], dtype=int)
+            data = np.frombuffer(b"".join(wkb), np.uint8)
             try:
                 for array in (ends, data, *table.columns.values()):
                     np.save(file, array, allow_pickle=False)

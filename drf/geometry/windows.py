@@ -9,6 +9,7 @@ import shapely
 
 from ..arrays import round_up
 
+#: The side, in pixels, of the windows that the working grid is cut into. Blocks are made of whole windows. Not tuned.
 WINDOW = 256
 
 
@@ -22,7 +23,7 @@ class Window(NamedTuple):
 
     @classmethod
     def around(cls, geometry: shapely.Geometry, unit: int = 1) -> "Window":
-        """The smallest window with corners on multiples of `unit` that holds a geometry in (column, row)."""
+        """Return the smallest window with corners on multiples of `unit` that holds a geometry in (column, row)."""
         left, top, right, bottom = geometry.bounds
         return cls(int(top // unit * unit), int(left // unit * unit), round_up(bottom, unit), round_up(right, unit))
 
@@ -43,35 +44,45 @@ class Window(NamedTuple):
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
     def intersection(self, other: "Window") -> "Window":
-        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return Window(
+            max(self.top, other.top),
+            max(self.left, other.left),
+            min(self.bottom, other.bottom),
+            min(self.right, other.right),
+        )
 
     def in_cells(self, side: int) -> "Window":
-        """The cells of `side` pixels that the window touches."""
-        return Window(self.top // side, self.left // side, -(-self.bottom // side), -(-self.right // side))
+        """Return the window of the cells, of `side` pixels each, that this one touches."""
+        # Negating twice rounds the division up.
+        bottom = -(-self.bottom // side)
+        right = -(-self.right // side)
+        return Window(self.top // side, self.left // side, bottom, right)
 
     def relative_to(self, outer: "Window") -> "Window":
         return Window(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
 
     def slices(self, outer: "Window") -> tuple[slice, slice]:
-        """Where this window lies in an array that covers `outer`."""
+        """Return where this window lies in an array that covers `outer`."""
         top, left, bottom, right = self.relative_to(outer)
         return slice(top, max(top, bottom)), slice(left, max(left, right))
 
 
 def blocks(region: shapely.Geometry, shape: tuple[int, int], unit: int) -> list[list[Window]]:
-    """Rows of blocks of at most about `shape` that cover `region`, with corners on multiples of `unit`.
+    """Return rows of blocks of at most about `shape` that cover `region`, with corners on multiples of `unit`.
 
     Each block is made of whole windows, and shrunk to the part of the region that it holds.
     """
-    window = round_up(WINDOW, unit)
-    bounds = Window.around(region, window)
+    window_side = round_up(WINDOW, unit)
+    bounds = Window.around(region, window_side)
 
-    def cuts(start: int, end: int, side: int) -> list[int]:
-        windows = (end - start) // window
-        count = math.ceil(windows / max(1, side // window))
-        return [start + windows * number // count * window for number in range(count + 1)]
+    def cuts(start: int, end: int, block_side: int) -> list[int]:
+        """Return the edges of blocks along one axis, with the windows shared out evenly."""
+        window_count = (end - start) // window_side
+        block_count = math.ceil(window_count / max(1, block_side // window_side))
+        return [start + window_count * number // block_count * window_side for number in range(block_count + 1)]
 
-    rows, columns = cuts(bounds.top, bounds.bottom, shape[0]), cuts(bounds.left, bounds.right, shape[1])
+    rows = cuts(bounds.top, bounds.bottom, shape[0])
+    columns = cuts(bounds.left, bounds.right, shape[1])
     plan = []
     for top, bottom in pairwise(rows):
         strip = shapely.intersection(region, shapely.box(bounds.left, top, bounds.right, bottom))
