@@ -20,7 +20,8 @@ from .vectors import stored_crs
 
 
 @contextmanager
-def _reporting(draft: Path) -> Iterator[None]:
+def _as_os_errors(draft: Path) -> Iterator[None]:
+    """Raise pyogrio's failures on `draft` as OSError, and silence its warnings of what is checked elsewhere."""
     if pyogrio.util.vsi_path(str(draft)) != str(draft):
         raise OSError(f"pyogrio misreads the name of the temporary folder {draft.parent.parent}. Set TMPDIR to another")
     try:
@@ -43,21 +44,22 @@ class PyogrioDrivers:
         return FileCrs(CRS.from_epsg(4326))
 
     def create_geopackage(self, path: Path, layer: str, geometry_type: str, crs: str | None) -> None:
-        with _reporting(path):
+        with _as_os_errors(path):
             nothing = np.empty(0, object)
             pyogrio.raw.write(path, nothing, [], [], layer=layer, driver="GPKG", geometry_type=geometry_type, crs=crs)
 
     def convert(self, source: Path, target: Path, layer: str, driver: str, options: Mapping[str, str]) -> None:
-        with _reporting(target), pyogrio.raw.open_arrow(source, datetime_as_string=True) as (meta, rows):
+        with _as_os_errors(target), pyogrio.raw.open_arrow(source, datetime_as_string=True) as (meta, rows):
             geometry = {name: meta[name] for name in ("geometry_name", "geometry_type", "crs")}
             pyogrio.raw.write_arrow(rows, target, layer, driver, layer_options=dict(options), **geometry)
 
     def count_shapes(self, path: Path) -> int:
-        with _reporting(path):
-            return int(np.isfinite(pyogrio.read_bounds(path)[1][0]).sum())
+        with _as_os_errors(path):
+            _, bounds = pyogrio.read_bounds(path)
+            return int(np.isfinite(bounds[0]).sum())
 
     def read_crs(self, path: Path) -> str | None:
-        with _reporting(path):
+        with _as_os_errors(path):
             return stored_crs(path, pyogrio.read_info(path)["crs"])
 
 

@@ -78,7 +78,8 @@ class FileHost:
     def layer_output(self, output: File | None, crs: Crs | None, source: Table | None = None) -> LayerWriter:
         if output is None:
             return partial(self.result.hold, crs=crs, source=source)
-        return partial(LayerFile(output, crs, DRIVERS, source, progress=self._progress).write, outputs=self.outputs)
+        layer = LayerFile(output, crs, DRIVERS, source, progress=self._progress)
+        return partial(layer.write, outputs=self.outputs)
 
     def raster_output(self, path: File, plan: RasterPlan) -> RasterWriter:
         return open_raster_draft(path, plan, write_raster, self.outputs)

@@ -16,6 +16,7 @@ from ..geometry.tables import Field, Table, object_column, with_attributes
 from ..jobs.host import Layer
 from .crs import parse_crs
 
+#: What messages call an input that has no file.
 _NAME = "the polygons given"
 
 
@@ -31,7 +32,7 @@ class Result(dict[str, float]):
     columns : dict of str to list
         The values of each field, with None for null.
     crs : str or None
-        Of the polygons, as WKT.
+        The polygons' CRS, as WKT.
     """
 
     polygons: np.ndarray
@@ -42,9 +43,9 @@ class Result(dict[str, float]):
         """Keep batches of rows, with their attributes in `source`, and return their number."""
         batches = [with_attributes(table, source) for table in tables]
         self.polygons = np.concatenate([batch.geometries for batch in batches])
-        self.columns = {
-            name: [value for batch in batches for value in _values(batch, name)] for name in batches[0].columns
-        }
+        self.columns = {}
+        for name in batches[0].columns:
+            self.columns[name] = [value for batch in batches for value in _decoded_values(batch, name)]
         self.crs = crs.wkt if crs else None
         return len(self.polygons)
 
@@ -61,9 +62,11 @@ class Result(dict[str, float]):
         return {"type": "FeatureCollection", "features": features}
 
 
-def _values(table: Table, name: str) -> list[Any]:
+def _decoded_values(table: Table, name: str) -> list[Any]:
     values = table.values(name)
-    return [text and json.loads(text) for text in values] if table.field_of(name).type == "JSON" else values
+    if table.field_of(name).type == "JSON":
+        return [text and json.loads(text) for text in values]
+    return values
 
 
 def _rows(given: Any) -> Iterator[tuple[shapely.Geometry | None, Mapping[str, Any]]]:
@@ -80,12 +83,14 @@ def _rows(given: Any) -> Iterator[tuple[shapely.Geometry | None, Mapping[str, An
     elif given["type"] == "FeatureCollection":
         yield from _rows(given["features"])
     elif given["type"] == "Feature":
-        yield next(_rows(given["geometry"]))[0], given.get("properties") or {}
+        geometry, _ = next(_rows(given["geometry"]))
+        yield geometry, given.get("properties") or {}
     else:
         yield shapely.geometry.shape(given), {}
 
 
 def _as_json(value: Any) -> Any:
+    """Return a property's value as one of JSON's types. NaN becomes null, and an unknown type becomes text."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, date | time):
@@ -111,8 +116,11 @@ def layer_of(given: Any, attributes: bool) -> Layer:
         ) from error
     geometries = object_column([geometry for geometry, _ in rows])
     names = dict.fromkeys(name for _, properties in rows for name in properties) if attributes else {}
-    typed = {str(name): _column([properties.get(name) for _, properties in rows]) for name in names}
-    columns = {name: values for name, (_, values) in typed.items()}
-    fields = {name: field for name, (field, _) in typed.items()}
+    columns = {}
+    fields = {}
+    for name in names:
+        field, values = _column([properties.get(name) for _, properties in rows])
+        fields[str(name)] = field
+        columns[str(name)] = values
     shapes = Shapes(geometries, parse_crs(getattr(given, "crs", None)), _NAME)
     return Layer(shapes, Table(geometries, columns, fields=fields))

@@ -28,6 +28,7 @@ def _as_rasterio(window: Window, step: int = 1) -> tuple[tuple[int, int], tuple[
 
 
 def open_dataset(path: str) -> rasterio.DatasetReader:
+    """Open a raster. One that is placed by ground control points is warped to a regular grid."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -38,34 +39,42 @@ def open_dataset(path: str) -> rasterio.DatasetReader:
         raise DrfError(f"Cannot open {path} as a raster: {error}") from error
 
 
+def _bands(dataset: rasterio.DatasetReader) -> tuple[Band, ...]:
+    """Describe the dataset's bands, followed by its mask if it has one."""
+    bands = []
+    for colour, description, no_data in zip(dataset.colorinterp, dataset.descriptions, dataset.nodatavals, strict=True):
+        no_data_ranges = () if no_data is None else ((no_data, no_data),)
+        bands.append(Band(band_role(colour.name, description), no_data_ranges))
+    if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+        bands.append(Band("mask"))
+    return tuple(bands)
+
+
 class FileSource:
     """A raster that GDAL can open. It can be pickled, so Dask workers that see the same path can read it."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._idle, self._lock = path, [open_dataset(path)], threading.Lock()
-        dataset = self._idle[0]
+        dataset = open_dataset(path)
+        self._path = path
+        #: Open datasets that no thread is reading.
+        self._idle = [dataset]
+        self._lock = threading.Lock()
         if not dataset.count:
             raise DrfError(f"{path} holds several rasters. Name one of: {', '.join(dataset.subdatasets)}")
-        bands = [
-            Band(band_role(colour.name, description), () if no_data is None else ((no_data, no_data),))
-            for colour, description, no_data in zip(
-                dataset.colorinterp, dataset.descriptions, dataset.nodatavals, strict=True
-            )
-        ]
-        if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            bands.append(Band("mask"))
+        bands = _bands(dataset)
         colours = dataset.colormap(1) if bands[0].role == "palette" else None
-        self.unplaced = unplaced = dataset.transform.is_identity
+        #: Whether it has no georeference.
+        self.unplaced = dataset.transform.is_identity
         #: The files that make up the raster.
         self.files = with_nested_files(dataset.files or [path], lambda vrt: open_dataset(vrt).files)
         self.info = RasterInfo(
             name=path,
             shape=dataset.shape,
             # QGIS puts a raster without a georeference below the origin.
-            transform=np.diag([1.0, -1, 1]) if unplaced else np.reshape(dataset.transform, (3, 3)),
-            crs=None if unplaced else parse_crs(dataset.crs),
+            transform=np.diag([1.0, -1, 1]) if self.unplaced else np.reshape(dataset.transform, (3, 3)),
+            crs=None if self.unplaced else parse_crs(dataset.crs),
             dtype=np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64")),
-            bands=tuple(bands),
+            bands=bands,
             striped=dataset.block_shapes[0][1] == dataset.width,
             palette=np.array([colours[value] for value in range(len(colours))], np.uint8) if colours else None,
         )
@@ -75,9 +84,12 @@ class FileSource:
         return self._path, self.info
 
     def __setstate__(self, state: tuple[str, RasterInfo]) -> None:
-        (self._path, self.info), self._idle, self._lock = state, [], threading.Lock()
+        self._path, self.info = state
+        self._idle = []
+        self._lock = threading.Lock()
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
+        """Return every `step`th pixel as (bands, rows, columns). `window` counts in those, and a mask comes last."""
         # A dataset serves one thread at a time, and the warning filter in opening one is not thread-safe.
         with self._lock:
             dataset = self._idle.pop() if self._idle else open_dataset(self._path)
@@ -99,9 +111,14 @@ class FileSource:
 
 @contextmanager
 def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
-    """A function that writes a window of a GeoTIFF. Failures are OSError, as `Publication.file` expects."""
-    profile: dict[str, Any] = {"height": plan.shape[0], "width": plan.shape[1], "count": len(plan.bands)}
-    profile |= {"transform": rasterio.Affine(*plan.transform[:2].ravel()), "crs": plan.crs and plan.crs.wkt}
+    """Give a function that writes a window of a GeoTIFF. Failures are OSError, as `Publication.file` expects."""
+    profile: dict[str, Any] = {
+        "height": plan.shape[0],
+        "width": plan.shape[1],
+        "count": len(plan.bands),
+        "transform": rasterio.Affine(*plan.transform[:2].ravel()),
+        "crs": plan.crs and plan.crs.wkt,
+    }
 
     def write(window: Window, values: np.ndarray) -> None:
         with cache_lock.writing():
@@ -111,7 +128,7 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
         with rasterio.open(path, "w", "GTiff", dtype="float32", nodata=np.nan, **profile, **CREATION_OPTIONS) as out:
             out.descriptions = plan.bands
             yield write
-        # GDAL writes the last tiles on closing, where it reports no failure.
+        # GDAL writes the last tiles on closing, where it reports no failure. So every tile is read back.
         with rasterio.open(path) as written:
             for band in written.indexes:
                 written.checksum(band)

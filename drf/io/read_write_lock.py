@@ -6,29 +6,30 @@ from contextlib import contextmanager
 
 
 class ReadWriteLock:
-    """Reads go together, and a write goes alone.
+    """A lock that many readers can hold at once, or one writer alone.
 
     A read that finds GDAL's cache full can push out a half-written tile, which a write at that moment would lose.
     """
 
     def __init__(self) -> None:
-        self._changed, self._reads = threading.Condition(), 0
+        self._changed = threading.Condition()
+        self._readers = 0
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         with self._changed:
-            self._reads += 1
+            self._readers += 1
         try:
             yield
         finally:
             with self._changed:
-                self._reads -= 1
+                self._readers -= 1
                 self._changed.notify_all()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._changed:
-            self._changed.wait_for(lambda: not self._reads)
+            self._changed.wait_for(lambda: not self._readers)
             yield
 
 

@@ -32,7 +32,9 @@ _FIELD_TYPES = {
     "OFTDateTime": "DATETIME",
 }
 #: Formats whose rows have a key that is none of their fields.
-_KEYED = (".gpkg", ".sqlite", ".gdb")
+_FORMATS_WITH_KEY = (".gpkg", ".sqlite", ".gdb")
+#: A FlatGeobuf file starts with this many magic bytes. Its header's length follows, in 4 bytes.
+_FLATGEOBUF_MAGIC_BYTES = 8
 
 
 class _LiteralPath(str):
@@ -49,9 +51,11 @@ class _LiteralPath(str):
 
 
 def _address(file: str) -> str:
+    """Return the name under which pyogrio opens exactly this file."""
     if not Path(file).exists():
         return file
-    return f"/vsizip/{Path(file).absolute()}" if file.lower().endswith(".zip") else _LiteralPath(Path(file).absolute())
+    path = Path(file).absolute()
+    return f"/vsizip/{path}" if file.lower().endswith(".zip") else _LiteralPath(path)
 
 
 def stored_crs(file: str | Path, reported: str | None) -> str | None:
@@ -61,29 +65,32 @@ def stored_crs(file: str | Path, reported: str | None) -> str | None:
     if Path(file).suffix.lower() != ".fgb" or not Path(file).is_file():
         return reported or crs_beside_dxf(file)
     with Path(file).open("rb") as opened:
-        # The header's length follows 8 magic bytes.
-        header = opened.read(int.from_bytes(opened.read(12)[8:], "little"))
+        opened.seek(_FLATGEOBUF_MAGIC_BYTES)
+        header_length = int.from_bytes(opened.read(4), "little")
+        header = opened.read(header_length)
     wkt = re.search(rb"(?<=\0)PROJCRS\[[^\0]*", header)
     return wkt[0].decode() if wkt else reported
 
 
 def _choose_layer(file: str) -> str:
-    names = [name for name, kind in pyogrio.list_layers(_address(file)) if kind]
+    """Return the name of the file's only layer with geometries."""
+    names = [name for name, geometry_type in pyogrio.list_layers(_address(file)) if geometry_type]
     if len(names) != 1:
         raise DrfError(f"{file} has {len(names)} layers ({', '.join(names)}). Name one: '{file}|layername=NAME'.")
     return names[0]
 
 
-def _whole_numbers(values: np.ndarray, dtype: str, name: str, address: str, layer: str) -> np.ndarray:
+def _restore_integers(values: np.ndarray, dtype: str, name: str, address: str, layer: str) -> np.ndarray:
     """Undo pyogrio's turning of integers and booleans into reals when some are null."""
     null = np.isnan(values)
     exact = np.ma.array(np.zeros(len(values), dtype), mask=null)
     if (np.abs(values[~null]) < 2**53).all():
         exact[~null] = values[~null]
     else:
-        # These have lost digits, so they are read again without the nulls.
+        # A 64-bit float has lost digits of these, so they are read again without the nulls.
         where = '"' + name.replace('"', '""') + '" IS NOT NULL'
-        exact[~null] = pyogrio.raw.read(address, layer=layer, columns=[name], where=where, read_geometry=False)[3][0]
+        *_, arrays = pyogrio.raw.read(address, layer=layer, columns=[name], where=where, read_geometry=False)
+        exact[~null] = arrays[0]
     return exact
 
 
@@ -96,20 +103,24 @@ def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
         address, layer=layer, columns=None if attributes else [], return_fids=True, datetime_as_string=True, **options
     )
     table = parse_wkb(wkb)
-    columns, fields = {}, {}
-    if attributes and Path(file).suffix.lower() in _KEYED:
-        columns[pyogrio.read_info(address, layer=layer)["fid_column"] or "fid"] = keys
+    columns = {}
+    fields = {}
+    if attributes and Path(file).suffix.lower() in _FORMATS_WITH_KEY:
+        key_name = pyogrio.read_info(address, layer=layer)["fid_column"] or "fid"
+        columns[key_name] = keys
     for number, (name, values) in enumerate(zip(meta["fields"], arrays, strict=True)):
-        dtype, kind = str(meta["dtypes"][number]), meta["ogr_types"][number]
-        field_type = _FIELD_TYPES.get(meta["ogr_subtypes"][number]) or _FIELD_TYPES.get(kind, "TEXT")
-        if kind.endswith("List"):
+        dtype = str(meta["dtypes"][number])
+        ogr_type = meta["ogr_types"][number]
+        field_type = _FIELD_TYPES.get(meta["ogr_subtypes"][number]) or _FIELD_TYPES.get(ogr_type, "TEXT")
+        if ogr_type.endswith("List"):
             field_type = "JSON"
             values = object_column([None if each is None else json.dumps(each.tolist()) for each in values])
         elif field_type == "TIME":
             values = object_column([each and each.isoformat() for each in values])
         elif values.dtype.kind == "f" and field_type != "REAL":
-            values = _whole_numbers(values, dtype, name, address, layer)
-        columns[name], fields[name] = values, Field(field_type)
+            values = _restore_integers(values, dtype, name, address, layer)
+        columns[name] = values
+        fields[name] = Field(field_type)
     table = replace(table, columns=columns, fields=fields)
     if attributes and is_geojson(file):
         features = parse_features(Path(file).read_bytes())
@@ -118,6 +129,7 @@ def _read(file: str, layer: str, attributes: bool) -> tuple[Table, Crs | None]:
 
 
 def read_table(path: str | Path, attributes: bool = True) -> tuple[Table, Crs | None]:
+    """Return the rows and the CRS of a layer. `path` may end in `|layername=NAME`."""
     file, layer = split_layer(path)
     check_shapefile(file)
     try:
