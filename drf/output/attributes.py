@@ -11,14 +11,15 @@ from ..errors import DrfError
 from ..geometry.tables import Field, Table, as_text, object_column
 from .formats import CSV, GEOJSON, GML, KML, SHAPEFILE, LayerFormat
 
+#: The longest text that a Shapefile's dBASE table holds.
 SHAPEFILE_TEXT_BYTES = 254
 #: A Shapefile's numbers are 24 characters with 15 decimals, and GDAL reads over 18 digits as a real.
 _SHAPEFILE_DECIMALS = 15
 _SHAPEFILE_WIDTH = 24
 _SHAPEFILE_DIGITS = 18
-#: A real that a Shapefile rounds by more than this share is written as text.
+#: A real that a Shapefile rounds by more than this share is written as text. Set by judgement.
 _REAL_TOLERANCE = 1e-9
-#: A spreadsheet takes a cell that starts so for a formula.
+#: A spreadsheet takes a value that starts so for a formula.
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SECONDS = re.compile(r"(?<=\d\d:\d\d:\d\d)(\.\d+)?")
@@ -30,7 +31,7 @@ def _shapefile_holds_real(value: float) -> bool:
 
 
 def _survives_as_text(value: float) -> bool:
-    """Whether a real has no more than the 15 digits that GDAL writes."""
+    """Return whether a real has no more than the 15 digits that GDAL writes."""
     return float(f"{value:.15g}") == value
 
 
@@ -52,7 +53,7 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _each(change: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+def _map_non_null(change: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
     return [None if value is None else change(value) for value in values]
 
 
@@ -61,7 +62,7 @@ def _with_milliseconds(moment: str) -> str:
     return _SECONDS.sub(lambda match: (match[0] or ".").ljust(4, "0"), moment, count=1)
 
 
-def _obstacle(texts: Sequence[str], format: LayerFormat, encoding: str) -> str:
+def _unsupported_content(texts: Sequence[str], format: LayerFormat, encoding: str) -> str:
     """Return what a format cannot hold among some texts, or nothing."""
     if format in (KML, GML) and any(map(_NOT_IN_XML.search, texts)):
         return "control characters"
@@ -69,25 +70,30 @@ def _obstacle(texts: Sequence[str], format: LayerFormat, encoding: str) -> str:
         longest = max((len(text.encode(encoding)) for text in texts), default=0)
     except UnicodeEncodeError as error:
         return f"the character {error.object[error.start]!r} in the encoding {encoding}"
-    return (
-        f"text of over {SHAPEFILE_TEXT_BYTES} bytes" if format == SHAPEFILE and longest > SHAPEFILE_TEXT_BYTES else ""
-    )
+    if format == SHAPEFILE and longest > SHAPEFILE_TEXT_BYTES:
+        return f"text of over {SHAPEFILE_TEXT_BYTES} bytes"
+    return ""
 
 
-def _fitted(field: Field, values: list[Any], format: LayerFormat) -> tuple[Field, list[Any]]:
+def _fit_column(field: Field, values: list[Any], format: LayerFormat) -> tuple[Field, list[Any]]:
+    """Return a column in a type that the format holds without loss."""
     if field.type == "MIXED" and format != GEOJSON:
-        field, values = replace(field, type="TEXT"), _each(as_text, values)
+        field = replace(field, type="TEXT")
+        values = _map_non_null(as_text, values)
     if field.type == "REAL" and format.schema and not all(map(_survives_as_text, filter(None, values))):
-        return replace(field, type="DECIMAL"), _each(as_text, values)
+        return replace(field, type="DECIMAL"), _map_non_null(as_text, values)
     if field.type == "TEXT" and format == CSV:
-        return field, _each(spreadsheet_safe, values)
+        return field, _map_non_null(spreadsheet_safe, values)
     holds = _HOLDS.get((format.driver, field.type))
-    unheld = holds is not None and not all(holds(value) for value in values if value is not None)
-    if unheld or field.type in format.as_text or (field.type == "BLOB" and not format.holds_blobs):
-        return replace(field, type="TEXT", width=0), _each(as_text, values)
+    out_of_range = holds is not None and not all(holds(value) for value in values if value is not None)
+    lacks_type = field.type in format.as_text or (field.type == "BLOB" and not format.holds_blobs)
+    if out_of_range or lacks_type:
+        return replace(field, type="TEXT", width=0), _map_non_null(as_text, values)
     if field.type == "DATETIME":
-        return field, _each(_with_milliseconds, values)
-    return (replace(field, type="MEDIUMINT") if (format, field.type) == (KML, "INTEGER") else field), values
+        return field, _map_non_null(_with_milliseconds, values)
+    if format == KML and field.type == "INTEGER":
+        return replace(field, type="MEDIUMINT"), values
+    return field, values
 
 
 def declare_decimals(draft: Path, format: LayerFormat, fields: Mapping[str, Field]) -> None:
@@ -97,7 +103,7 @@ def declare_decimals(draft: Path, format: LayerFormat, fields: Mapping[str, Fiel
     if format.schema is None or "DECIMAL" not in types:
         return
     file = draft.with_suffix(format.schema.ending)
-    # The declarations are at the odd positions.
+    # The declarations are at the odd positions. Ours are the last, after any that the driver adds.
     parts = re.split(format.schema.declaration, file.read_bytes())
     for from_end, field_type in enumerate(reversed(types)):
         if field_type == "DECIMAL":
@@ -107,17 +113,24 @@ def declare_decimals(draft: Path, format: LayerFormat, fields: Mapping[str, Fiel
 
 def fit_attributes(source: Table, format: LayerFormat, encoding: str, output: str) -> Table:
     """Return `source` with types that a format holds. `output` names the file in a refusal."""
-    columns, fields = {}, {}
+    columns = {}
+    fields = {}
     for name in source.columns:
-        field, values = source.field_of(name), source.values(name)
+        field = source.field_of(name)
+        values = source.values(name)
         binary = field.type == "BLOB" and any(value is not None for value in values)
-        field, values = _fitted(field, values, format)
+        field, values = _fit_column(field, values, format)
         texts = [value for value in (name, *values) if isinstance(value, str)]
-        obstacle = "binary data" if binary and not format.holds_blobs else _obstacle(texts, format, encoding)
-        if obstacle:
+        if binary and not format.holds_blobs:
+            unsupported = "binary data"
+        else:
+            unsupported = _unsupported_content(texts, format, encoding)
+        if unsupported:
             raise DrfError(
-                f"{output} cannot hold {obstacle}, which the field '{name}' has. Use a GeoPackage, or drop the field."
+                f"{output} cannot hold {unsupported}, which the field '{name}' has. "
+                "Use a GeoPackage, or drop the field."
             )
         written = spreadsheet_safe(name) if format == CSV else name
-        columns[written], fields[written] = object_column(values), field
+        columns[written] = object_column(values)
+        fields[written] = field
     return Table(source.geometries, columns, fields=fields)

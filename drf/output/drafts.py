@@ -14,11 +14,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 _PREFIX = ".drf-"
+#: The random part of a folder's name, which has two hexadecimal digits per byte.
 _TOKEN_BYTES = 6
 _LOCK = "lock"
 #: Lists the moves while they can still be undone.
 _JOURNAL = "moves.json"
-#: A folder takes its lock within this many seconds of being made.
+#: A folder that is still without a lock after this many seconds is abandoned. Set by judgement.
 _UNLOCKED_SECONDS = 60
 
 
@@ -40,8 +41,9 @@ def _journalled_moves(folder: Path) -> list[tuple[Path, Path]]:
     if not (folder / _JOURNAL).exists():
         return []
     journal = json.loads((folder / _JOURNAL).read_bytes())
-    aside = [(folder.with_name(name), folder / f"old-{number}") for number, name in enumerate(journal["old"])]
-    return aside + [(folder / Path(draft).name, folder.with_name(name)) for draft, name in journal["new"]]
+    moves_aside = [(folder.with_name(name), folder / f"old-{number}") for number, name in enumerate(journal["old"])]
+    moves_in = [(folder / Path(draft).name, folder.with_name(name)) for draft, name in journal["new"]]
+    return moves_aside + moves_in
 
 
 def _undo(moves: Sequence[tuple[Path, Path]]) -> None:
@@ -68,8 +70,10 @@ def _remove_if_abandoned(folder: Path) -> None:
     with closing(_lock(folder)):
         moves = _journalled_moves(folder)
         # If the main file is there, it is whole, and may have been edited since.
-        if moves and not moves[-1][1].exists():
-            _undo(moves)
+        if moves:
+            _, main_file = moves[-1]
+            if not main_file.exists():
+                _undo(moves)
     _remove(folder)
 
 
@@ -108,7 +112,10 @@ class DraftFolder:
 
         With the main file first in `old`, no program can open a mixture of the old and the new files.
         """
-        journal = {"old": [path.name for path in old], "new": [(draft.name, to.name) for draft, to in new.items()]}
+        journal = {
+            "old": [path.name for path in old],
+            "new": [(draft.name, target.name) for draft, target in new.items()],
+        }
         unfinished = self.path / f"{_JOURNAL}.part"
         unfinished.write_text(json.dumps(journal), "ascii")
         unfinished.replace(self.path / _JOURNAL)
@@ -122,6 +129,7 @@ class DraftFolder:
             source.replace(target)
 
     def keep(self) -> None:
+        """Make the moves final."""
         (self.path / _JOURNAL).unlink()
 
     def close(self) -> None:

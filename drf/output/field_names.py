@@ -6,6 +6,7 @@ from itertools import count
 
 from .formats import GEOJSON, GEOPACKAGE, GML, KML, SHAPEFILE, LayerFormat
 
+#: The longest field name that a Shapefile's dBASE table holds.
 _SHAPEFILE_NAME_BYTES = 10
 #: By driver: what a name cannot hold. GML's names are those of XML elements.
 _FORBIDDEN = {SHAPEFILE.driver: ":", KML.driver: '[&<>"]', GML.driver: r"[^\w.-]|^(?=[\d.-])"}
@@ -19,10 +20,12 @@ def _spellings(name: str, format: LayerFormat, encoding: str) -> Iterator[str]:
         name = name.lower()  # in capitals, pyogrio takes it for the rows' key and empties it
     # A last digit is kept, since it is the scale of a descriptor.
     stem = re.sub(r"_\d$", "", name)
+    scale_suffix = name.removeprefix(stem)
     for number in count():
-        ending = (f"_{number}" if number else "") + name.removeprefix(stem)
+        ending = f"_{number}{scale_suffix}" if number else scale_suffix
         room = _SHAPEFILE_NAME_BYTES - len(ending) if format == SHAPEFILE else None
-        yield stem.encode(encoding)[:room].decode(encoding, "ignore") + ending
+        shortened = stem.encode(encoding)[:room].decode(encoding, "ignore")
+        yield shortened + ending
 
 
 def fit_names(names: Sequence[str], format: LayerFormat, encoding: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from ..errors import DrfError
 class Schema:
     """Where a text format declares the types of its fields."""
 
+    #: Of the file that holds the declarations.
     ending: str
     #: A pattern whose one group is the type of a field.
     declaration: bytes

@@ -11,7 +11,7 @@ from ..geometry.tables import Table
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def _geometries(table: Table) -> list[str]:
+def _geometry_texts(table: Table) -> list[str]:
     texts = shapely.to_geojson(table.geometries)
     texts[shapely.get_num_coordinates(table.geometries) == 0] = "null"
     # Before version 3.12, GEOS leaves out the heights.
@@ -20,7 +20,7 @@ def _geometries(table: Table) -> list[str]:
     return texts.tolist()
 
 
-def _features(table: Table) -> Iterator[str]:
+def _feature_texts(table: Table) -> Iterator[str]:
     columns = {name: table.values(name) for name in table.columns}
     ids = [None] * len(table)
     for name, field in table.fields.items():
@@ -28,10 +28,10 @@ def _features(table: Table) -> Iterator[str]:
             columns[name] = [text and json.loads(text) for text in columns[name]]
         if field.is_id:
             ids = columns.pop(name)
-    for key, geometry, *values in zip(ids, _geometries(table), *columns.values(), strict=True):
-        member = "" if key is None else f'"id": {_encode(key)}, '
+    for key, geometry, *values in zip(ids, _geometry_texts(table), *columns.values(), strict=True):
+        id_member = "" if key is None else f'"id": {_encode(key)}, '
         properties = _encode(dict(zip(columns, values, strict=True)))
-        yield f'{{"type": "Feature", {member}"properties": {properties}, "geometry": {geometry}}}'
+        yield f'{{"type": "Feature", {id_member}"properties": {properties}, "geometry": {geometry}}}'
 
 
 def fill(path: Path, tables: Iterable[Table]) -> int:
@@ -42,7 +42,7 @@ def fill(path: Path, tables: Iterable[Table]) -> int:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(_encode(members).removesuffix("}") + ', "features": [')
         for table in tables:
-            for feature in _features(table):
+            for feature in _feature_texts(table):
                 file.write(f",\n{feature}" if count else f"\n{feature}")
                 count += 1
         file.write("\n]}\n")

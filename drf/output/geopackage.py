@@ -18,15 +18,19 @@ from ..errors import DrfError
 from ..geometry.tables import Field, Table
 from ..progress import Progress
 
-#: How long another program may keep the database locked before the job gives up.
+#: How long another program may keep the database locked before the job gives up. Set by judgement.
 WAIT_SECONDS = 60
+#: How long the check before the work waits for a lock. Not tuned.
+_CHECK_SECONDS = 0.1
+#: How long one try for the lock lasts. The job can be cancelled between tries. Not tuned.
+_RETRY_SECONDS = 0.2
 #: GDAL's first number for a CRS that has no code.
 _CUSTOM_SRS_ID = 100_000
 #: A geometry's header: its magic, version, flags (little-endian, with a 2D envelope), SRS and envelope.
 _HEADER = np.dtype([("start", "S4"), ("srs_id", "<i4"), ("envelope", "<f8", 4)])
 _HEADER_START = b"GP\x00\x03"
 #: The tables that describe a layer in rows with its `table_name`, each before those that it refers to.
-_REGISTERS = (
+_METADATA_TABLES = (
     "gpkg_metadata_reference",
     "gpkg_data_columns",
     "gpkg_extensions",
@@ -60,7 +64,8 @@ def quoted_name(name: str) -> str:
 
 def _insert(database: sqlite3.Connection, table: str, columns: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
     names = [quoted_name(name) for name in columns]
-    statement = f"INSERT INTO {quoted_name(table)} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"  # nosec B608
+    marks = ", ".join("?" * len(names))
+    statement = f"INSERT INTO {quoted_name(table)} ({', '.join(names)}) VALUES ({marks})"  # nosec B608
     database.executemany(statement, rows)
 
 
@@ -75,13 +80,14 @@ def _columns(database: sqlite3.Connection, table: str) -> list[str]:
 
 
 def _only_layer(draft: sqlite3.Connection) -> tuple[str, int]:
+    """Return the name of a draft's one layer, and the number of its CRS."""
     return draft.execute("SELECT table_name, srs_id FROM gpkg_contents").fetchone()
 
 
 def _triggers(database: sqlite3.Connection, table: str) -> dict[str, str]:
-    return dict(
-        database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", [table])
-    )
+    """Return the SQL of a table's triggers, by name."""
+    query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?"
+    return dict(database.execute(query, [table]))
 
 
 def _open_draft(path: Path) -> closing[sqlite3.Connection]:
@@ -94,11 +100,16 @@ def _open_draft(path: Path) -> closing[sqlite3.Connection]:
 def define_crs(path: Path, wkt: str) -> None:
     """Give an empty draft's layer a CRS without a code. GDAL takes UTM in feet for the EPSG code in metres."""
     with _open_draft(path) as draft, draft:
-        row = {"srs_name": "unknown", "srs_id": _CUSTOM_SRS_ID, "organization": "NONE", "definition": wkt}
-        row |= {"organization_coordsys_id": _CUSTOM_SRS_ID}
+        row = {
+            "srs_name": "unknown",
+            "srs_id": _CUSTOM_SRS_ID,
+            "organization": "NONE",
+            "definition": wkt,
+            "organization_coordsys_id": _CUSTOM_SRS_ID,
+        }
         draft.execute("DELETE FROM gpkg_spatial_ref_sys WHERE srs_id = ?", [_CUSTOM_SRS_ID])
         if "definition_12_063" in _columns(draft, "gpkg_spatial_ref_sys"):
-            row |= {"definition_12_063": "undefined"}
+            row["definition_12_063"] = "undefined"
         _insert(draft, "gpkg_spatial_ref_sys", row, [list(row.values())])
         for table in ("gpkg_contents", "gpkg_geometry_columns"):
             _execute(draft, "UPDATE {table} SET srs_id = ?", _CUSTOM_SRS_ID, table=table)
@@ -110,24 +121,26 @@ def _add_fields(draft: sqlite3.Connection, layer: str, fields: Mapping[str, Fiel
         declared = "TEXT" if field.type in ("JSON", "DECIMAL") else field.type
         width = f"({field.width})" if field.type == "TEXT" and field.width else ""
         _execute(draft, "ALTER TABLE {layer} ADD COLUMN {name} " + declared + width, layer=layer, name=name)
-        details = (field.alias or None, field.comment or None, "application/json" if field.type == "JSON" else None)
+        mime_type = "application/json" if field.type == "JSON" else None
+        details = (field.alias or None, field.comment or None, mime_type)
         if any(details):
             described.append((layer, name, *details))
     if described:
         draft.executescript(_SCHEMA_EXTENSION)
-        _insert(
-            draft, "gpkg_data_columns", ("table_name", "column_name", "name", "description", "mime_type"), described
-        )
+        columns = ("table_name", "column_name", "name", "description", "mime_type")
+        _insert(draft, "gpkg_data_columns", columns, described)
 
 
-def _blobs(geometries: np.ndarray, envelopes: np.ndarray, srs_id: int) -> list[bytes | None]:
+def _geometry_blobs(geometries: np.ndarray, envelopes: np.ndarray, srs_id: int) -> list[bytes | None]:
+    """Return each geometry as a GeoPackage stores it, or None. `envelopes` has min x, max x, min y and max y."""
     headers = np.zeros(len(geometries), _HEADER)
     headers["start"] = _HEADER_START
     headers["srs_id"] = srs_id
     headers["envelope"] = envelopes
     wkb = shapely.to_wkb(geometries, flavor="iso")
     wkb[np.isnan(envelopes[:, 0])] = None
-    return [shape and header + shape for header, shape in zip(headers.view("V40").tolist(), wkb, strict=True)]
+    header_bytes = headers.view(f"V{_HEADER.itemsize}").tolist()
+    return [shape and header + shape for header, shape in zip(header_bytes, wkb, strict=True)]
 
 
 def fill(path: Path, fields: Mapping[str, Field], tables: Iterable[Table], indexed: bool) -> tuple[int, int]:
@@ -139,17 +152,20 @@ def fill(path: Path, fields: Mapping[str, Field], tables: Iterable[Table], index
         for name in triggers:
             _execute(draft, "DROP TRIGGER {name}", name=name)
         _add_fields(draft, layer, fields)
-        count = shapes = 0
-        low = high = np.full(2, np.nan)
+        count = 0
+        shapes = 0
+        low = np.full(2, np.nan)
+        high = np.full(2, np.nan)
         for table in tables:
             bounds = shapely.bounds(table.geometries)
             envelopes = bounds[:, [0, 2, 1, 3]]
             columns = [table.values(name) for name in fields]
-            rows = zip(_blobs(table.geometries, envelopes, srs_id), *columns, strict=True)
+            rows = zip(_geometry_blobs(table.geometries, envelopes, srs_id), *columns, strict=True)
             _insert(draft, layer, ["geom", *fields], rows)
             present = np.flatnonzero(~np.isnan(bounds[:, 0]))
             if indexed:
-                entries = zip((count + 1 + present).tolist(), *envelopes[present].T.tolist(), strict=True)
+                fids = count + 1 + present
+                entries = zip(fids.tolist(), *envelopes[present].T.tolist(), strict=True)
                 _insert(draft, f"rtree_{layer}_geom", ("id", "minx", "maxx", "miny", "maxy"), entries)
             low = np.fmin.reduce(np.vstack([low, bounds[:, :2]]))
             high = np.fmax.reduce(np.vstack([high, bounds[:, 2:]]))
@@ -177,7 +193,7 @@ def _check_name_is_free(database: sqlite3.Connection, path: Path, layer: str) ->
 
 def check_target(path: Path, layer: str) -> None:
     """Refuse an existing file that is no GeoPackage, or in which `layer` names something that must stay."""
-    with closing(sqlite3.connect(path, timeout=0.1)) as database:
+    with closing(sqlite3.connect(path, timeout=_CHECK_SECONDS)) as database:
         try:
             _check_name_is_free(database, path, layer)
         except sqlite3.OperationalError as error:
@@ -199,63 +215,69 @@ def _drop_layer(database: sqlite3.Connection, layer: str) -> None:
         for (column,) in database.execute(query, [layer]).fetchall():
             _execute(database, "DROP TABLE IF EXISTS {index}", index=f"rtree_{layer}_{column}")
     _execute(database, "DROP TABLE IF EXISTS {layer}", layer=layer)
-    for register in _REGISTERS:
-        if _columns(database, register):
-            _execute(database, "DELETE FROM {register} WHERE table_name = ? COLLATE NOCASE", layer, register=register)
+    for metadata in _METADATA_TABLES:
+        if _columns(database, metadata):
+            _execute(database, "DELETE FROM {metadata} WHERE table_name = ? COLLATE NOCASE", layer, metadata=metadata)
 
 
 def _copy_srs(draft: sqlite3.Connection, database: sqlite3.Connection, srs_id: int) -> int:
     """Return the database's number for a CRS of the draft, after adding the CRS if need be."""
     (row,) = _rows(draft.execute("SELECT * FROM gpkg_spatial_ref_sys WHERE srs_id = ?", [srs_id]))
     known = _rows(database.execute("SELECT * FROM gpkg_spatial_ref_sys"))
-    coded = row["organization"] != "NONE"
-    identity = (
-        ("organization", "organization_coordsys_id") if coded else ("srs_name", "definition", "definition_12_063")
-    )
+    has_code = row["organization"] != "NONE"
+    keys = ("organization", "organization_coordsys_id") if has_code else ("srs_name", "definition", "definition_12_063")
+
+    def identity(system: Mapping[str, object]) -> list[str]:
+        return [str(system.get(key, "undefined")).upper() for key in keys]
+
     for other in known:
-        if all(str(row.get(key, "undefined")).upper() == str(other.get(key, "undefined")).upper() for key in identity):
+        if identity(other) == identity(row):
             return int(str(other["srs_id"]))
     numbers = [int(str(other["srs_id"])) for other in known]
     if srs_id in numbers:
         srs_id = max(_CUSTOM_SRS_ID, max(numbers) + 1)
     row["srs_id"] = srs_id
-    if not coded:
+    if not has_code:
         row["organization_coordsys_id"] = srs_id
     # Only files with the standard's CRS extension have a column for WKT 2. GDAL reads it from either column.
-    newer = row.pop("definition_12_063", "undefined")
+    wkt2 = row.pop("definition_12_063", "undefined")
     if "definition_12_063" in _columns(database, "gpkg_spatial_ref_sys"):
-        row["definition_12_063"] = newer
-    elif newer != "undefined":
-        row["definition"] = newer
+        row["definition_12_063"] = wkt2
+    elif wkt2 != "undefined":
+        row["definition"] = wkt2
     row.pop("epoch", None)
     _insert(database, "gpkg_spatial_ref_sys", row, [list(row.values())])
     return srs_id
 
 
-def _copy_registers(draft: sqlite3.Connection, database: sqlite3.Connection, layer: str, srs_id: int) -> None:
+def _copy_metadata(draft: sqlite3.Connection, database: sqlite3.Connection, layer: str, srs_id: int) -> None:
+    """Copy the rows that describe a draft's layer, and create the metadata tables that the database lacks."""
     described = [layer]
     for table, definition in draft.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall():
-        if table in (*_REGISTERS, "gpkg_data_column_constraints") and not _columns(database, table):
+        if table in (*_METADATA_TABLES, "gpkg_data_column_constraints") and not _columns(database, table):
             database.execute(definition)
             described.append(table)
-    for register in reversed(_REGISTERS):
-        if not _columns(draft, register):
+    for metadata in reversed(_METADATA_TABLES):
+        if not _columns(draft, metadata):
             continue
-        for row in _rows(_execute(draft, "SELECT * FROM {register}", register=register)):
+        for row in _rows(_execute(draft, "SELECT * FROM {metadata}", metadata=metadata)):
             if row["table_name"] in described:
-                row |= {"srs_id": srs_id} if "srs_id" in row else {}
-                _insert(database, register, row, [list(row.values())])
+                if "srs_id" in row:
+                    row["srs_id"] = srs_id
+                _insert(database, metadata, row, [list(row.values())])
 
 
 def _copy_layer(draft: sqlite3.Connection, database: sqlite3.Connection) -> None:
     layer, draft_srs_id = _only_layer(draft)
     srs_id = _copy_srs(draft, database, draft_srs_id)
-    _copy_registers(draft, database, layer, srs_id)
+    _copy_metadata(draft, database, layer, srs_id)
     start = _HEADER_START + struct.pack("<i", srs_id)
     for table in (layer, f"rtree_{layer}_geom"):
-        database.execute(*draft.execute("SELECT sql FROM sqlite_master WHERE name = ?", [table]).fetchone())
+        (create_table,) = draft.execute("SELECT sql FROM sqlite_master WHERE name = ?", [table]).fetchone()
+        database.execute(create_table)
         rows: Iterable[Sequence[object]] = _execute(draft, "SELECT * FROM {table}", table=table)
         if table == layer and srs_id != draft_srs_id:
+            # Each geometry's header holds the number of its CRS.
             rows = ((fid, blob and start + blob[len(start) :], *values) for fid, blob, *values in rows)  # type: ignore
         _insert(database, table, _columns(draft, table), rows)
     for definition in _triggers(draft, layer).values():
@@ -263,7 +285,7 @@ def _copy_layer(draft: sqlite3.Connection, database: sqlite3.Connection) -> None
 
 
 def _begin(database: sqlite3.Connection, progress: Progress) -> None:
-    """Wait for the only lock on the database, so that the commit cannot fail for want of it."""
+    """Wait for an exclusive lock on the database, so that the commit cannot fail for want of it."""
     deadline = time.monotonic() + WAIT_SECONDS
     while not database.in_transaction:
         progress.report(1)
@@ -277,7 +299,7 @@ def _begin(database: sqlite3.Connection, progress: Progress) -> None:
 
 
 @contextmanager
-def _logging_ahead(database: sqlite3.Connection) -> Iterator[None]:
+def _write_ahead_log(database: sqlite3.Connection) -> Iterator[None]:
     """Move the empty transaction that has just begun to a write-ahead log, and afterwards remove that log.
 
     A kill would otherwise leave a rollback journal, with which read-only programs cannot open the file. Under an
@@ -305,9 +327,9 @@ def _logging_ahead(database: sqlite3.Connection) -> Iterator[None]:
 @contextmanager
 def replacing_layers(path: Path, drafts: Sequence[Path], progress: Progress) -> Iterator[Callable[[], object]]:
     """Replace or add the drafts' layers in one transaction, and give the function that commits it."""
-    with closing(sqlite3.connect(path, timeout=0.2, isolation_level=None)) as database:
+    with closing(sqlite3.connect(path, timeout=_RETRY_SECONDS, isolation_level=None)) as database:
         _begin(database, progress)
-        with _logging_ahead(database):
+        with _write_ahead_log(database):
             for draft_path in drafts:
                 with closing(sqlite3.connect(draft_path)) as draft:
                     layer, _ = _only_layer(draft)

@@ -25,7 +25,10 @@ from .paths import explain_write_errors, is_database
 from .prj import prj_defines, shared_prj
 from .publication import Publication, draft_name
 
+#: Rows that are written between two reports of progress. Not tuned.
 _ROWS_PER_REPORT = 5000
+#: So much of a file's end is read to see that it is whole. It holds any format's `last_bytes`, with spaces.
+_TAIL_BYTES = 64
 
 
 class Drivers(Protocol):
@@ -57,7 +60,9 @@ def default_layer_name(path: Path) -> str:
 
 
 class LayerFile:
-    """Creating it refuses, before the work, a file that would not hold the CRS or the attributes of `source`.
+    """A layer to be written to a file.
+
+    Creating it refuses, before the work, a format that would not hold the CRS or the attributes of `source`.
 
     `output` may end in `|layername=NAME`. Only Shapefile and CSV can have another `encoding` than UTF-8.
     """
@@ -91,7 +96,7 @@ class LayerFile:
             if self._format == GEOPACKAGE and is_database(self.path):
                 geopackage.check_target(self.path, self.layer)
             self._shared_prj = shared_prj(self.path.resolve(), self._crs) if ".prj" in self._format.sidecars else []
-            self._crs_text = self._surviving_crs_text()
+            self._crs_text = self._round_trip_crs_text()
 
     def _checked_source(self, source: Table | None) -> Table | None:
         if self._format == DXF:
@@ -100,7 +105,7 @@ class LayerFile:
         check_readable(source, str(self.path))
         return None if source is None else fit_attributes(source, self._format, self._encoding, str(self.path))
 
-    def _surviving_crs_text(self) -> str | None:
+    def _round_trip_crs_text(self) -> str | None:
         """Return a spelling of the CRS that a trial layer in this format gives back, or refuse the format."""
         crs = self._crs
         if crs is None and self._format != GEOJSON:
@@ -108,8 +113,8 @@ class LayerFile:
         trial = Table(as_array(shapely.box(0, 0, 1, 1)), {})
         for text in filter(None, (crs.wkt, crs.code) if crs else ()):
             with Publication() as scratch:
-                main, *_ = self._draft(scratch, [trial], text)[0]
-                if self._format == KML or self._holds_crs(main):
+                files, _ = self._draft(scratch, [trial], text)
+                if self._format == KML or self._holds_crs(files[0]):
                     return text
         raise DrfError(
             f"{self._format.title} ({self.path}) cannot hold a CRS such as this one, or the lack of one. "
@@ -125,16 +130,20 @@ class LayerFile:
 
     @property
     def _options(self) -> Mapping[str, str]:
-        return {**self._format.options, **({"ENCODING": self._encoding} if self._format == SHAPEFILE else {})}
+        options = dict(self._format.options)
+        if self._format == SHAPEFILE:
+            options["ENCODING"] = self._encoding
+        return options
 
     def _finish(self, draft: Path, shapes: int) -> None:
         """Check a converted file, and add what its driver leaves out."""
         with draft.open("rb") as file:
-            file.seek(max(0, draft.stat().st_size - 64))
+            file.seek(max(0, draft.stat().st_size - _TAIL_BYTES))
             tail = file.read()
-        ended = (
-            tail.endswith(b"\n") if self._format == CSV else b"".join(tail.split()).endswith(self._format.last_bytes)
-        )
+        if self._format == CSV:
+            ended = tail.endswith(b"\n")
+        else:
+            ended = b"".join(tail.split()).endswith(self._format.last_bytes)
         # Some drivers report nothing when the disk fills up.
         if not ended or (shapes and self._drivers.count_shapes(draft) < shapes):
             raise OSError("the file is incomplete")
@@ -154,7 +163,7 @@ class LayerFile:
                     batch = batch[shapely.get_num_coordinates(batch.geometries) > 0]
                 yield replace(batch, geometries=as_multipolygons(batch.geometries)) if multipart else batch
 
-    def _empty_package(self, outputs: Publication, geometry_type: str, crs_text: str | None) -> Path:
+    def _empty_geopackage(self, outputs: Publication, geometry_type: str, crs_text: str | None) -> Path:
         package = outputs.scratch_folder() / "draft.gpkg"
         layer = self.layer if self._format == GEOPACKAGE else "rows"
         self._drivers.create_geopackage(package, layer, geometry_type, crs_text)
@@ -163,6 +172,7 @@ class LayerFile:
         return package
 
     def _converted(self, package: Path, shapes: int) -> Path:
+        """Convert the draft GeoPackage, in which `shapes` rows have a geometry, and return the new file."""
         draft = package.with_name(draft_name(self.path))
         name = draft.stem if self._format in (SHAPEFILE, CSV) else self.layer
         self._drivers.convert(package, draft, name, self._format.driver, self._options)
@@ -189,7 +199,7 @@ class LayerFile:
         first = next(tables)
         geometry_type = first.geometry_type
         self._check_geometries(first)
-        package = self._empty_package(outputs, geometry_type, crs_text)
+        package = self._empty_geopackage(outputs, geometry_type, crs_text)
         batches = self._batches(chain([first], tables), geometry_type.startswith("Multi"), progress)
         if self._format == GEOJSON:
             draft = self._converted(package, 0)
@@ -200,20 +210,23 @@ class LayerFile:
             return [package], count
         draft = self._converted(package, shapes)
         declare_decimals(draft, self._format, fields)
-        return [draft, *(each for each in map(draft.with_suffix, self._format.sidecars) if each.exists())], count
+        sidecars = [draft.with_suffix(ending) for ending in self._format.sidecars]
+        return [draft, *filter(Path.exists, sidecars)], count
 
     def _prepared(self, table: Table) -> Table:
+        """Return a batch with its input's attributes, and with the coordinates and field names of the format."""
         if self._format == KML:
-            table = replace(
-                table, geometries=wrap_longitudes(Shapes(table.geometries, self._rows_crs).to_crs(self._crs))
-            )
+            in_degrees = Shapes(table.geometries, self._rows_crs).to_crs(self._crs)
+            table = replace(table, geometries=wrap_longitudes(in_degrees))
         table = with_attributes(table, self._source, self._format.reserved)
         if self._names is None:
             self._names = fit_names(list(table.columns), self._format, self._encoding)
-            if changes := [f"{old} to {new}" for old, new in self._names.items() if old != new]:
+            changes = [f"{old} to {new}" for old, new in self._names.items() if old != new]
+            if changes:
                 self._progress.warn(f"Fields are renamed to fit {self._format.title}: {', '.join(changes)}.")
         columns = {new: table.columns[old] for old, new in self._names.items()}
-        return replace(table, columns=columns, fields={new: table.field_of(old) for old, new in self._names.items()})
+        fields = {new: table.field_of(old) for old, new in self._names.items()}
+        return replace(table, columns=columns, fields=fields)
 
     def write(self, tables: Iterable[Table], outputs: Publication) -> int:
         """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
@@ -229,6 +242,6 @@ class LayerFile:
             outputs.add_copies(self.path, files, self._shared_prj)
 
     def publish(self, tables: Iterable[Table]) -> int:
-        """`write`, for a job with one output."""
+        """Write the layer and publish it at once, for a job with one output. Return its number of rows."""
         with Publication() as outputs:
             return self.write(tables, outputs)

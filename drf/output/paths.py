@@ -12,7 +12,7 @@ from ..options import GEOTIFF_ENDINGS
 from .drafts import DraftFolder
 from .formats import ALL_FORMATS, DATABASES
 
-#: They follow a raster's whole name.
+#: The endings of a raster's sidecars, which follow its whole name: `a.tif.ovr`.
 _RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk")
 #: Windows's error numbers for a file that is open, and for one that is partly locked.
 _IN_USE = (32, 33)
@@ -58,11 +58,12 @@ def existing_files(path: Path) -> list[Path]:
 
 
 def is_database(path: Path) -> bool:
-    """Whether `path` is a database already, so that a layer is written into it and the file stays."""
+    """Return whether `path` is a database already, so that a layer is written into it and the file stays."""
     return path.suffix.lower() in DATABASES and path.is_file() and path.stat().st_size > 0
 
 
 def check_replaceable(path: Path) -> None:
+    """Refuse an output that is a folder or read-only. Raise OSError if Windows has one of its files open."""
     if path.is_dir():
         raise DrfError(f"The output {path} is a folder. Give a file name.")
     for file in [path] if is_database(path) else existing_files(path):
@@ -84,10 +85,12 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | P
         if layer and path.suffix.lower() not in DATABASES:
             raise DrfError(f"Only a GeoPackage or SpatiaLite file can take a named layer, and {path} is neither.")
         with explain_write_errors(path):
+            # A trial, which shows that the output's folder can be written to.
             DraftFolder(path.resolve().parent).close()
-            rivals = [
-                Path(other) for other, name in taken if not (layer and name) or layer.casefold() == name.casefold()
-            ]
+            rivals = []
+            for other_file, other_layer in taken:
+                if not (layer and other_layer) or layer.casefold() == other_layer.casefold():
+                    rivals.append(Path(other_file))
             if any(same_file(ours, other) for ours in (path, *sidecars(path)) for other in rivals):
                 raise DrfError(f"The output {path} would overwrite an input or another output. Choose another name.")
             check_replaceable(path.resolve())

@@ -17,6 +17,7 @@ def prj_defines(path: Path, crs: Crs) -> bool:
 
 
 def _beside(path: Path, ending: str) -> list[Path]:
+    """Return the existing files with the stem of `path` and this ending, in small letters or capitals."""
     return [each for each in (path.with_suffix(ending), path.with_suffix(ending.upper())) if each.exists()]
 
 
@@ -24,8 +25,9 @@ def shared_prj(path: Path, crs: Crs | None) -> list[Path]:
     """Return the `.prj` of the output at `path` if another dataset uses it too. Refuse a CRS that would change it."""
     prj = [each for each in sidecars(path) if each.suffix.lower() == ".prj" and each.exists()]
     # If the output exists, the .prj is its own, and a plain table or photo of that name has no claim to it.
-    doubtful = [each for each, sign in _MAYBE_WITH_PRJ.items() if not path.exists() or _beside(path, sign)]
-    others = [file for each in (*_WITH_PRJ, *doubtful) if each != path.suffix.lower() for file in _beside(path, each)]
+    possible = [ending for ending, sidecar in _MAYBE_WITH_PRJ.items() if not path.exists() or _beside(path, sidecar)]
+    endings = [ending for ending in (*_WITH_PRJ, *possible) if ending != path.suffix.lower()]
+    others = [file for ending in endings for file in _beside(path, ending)]
     if not others:
         return []
     if prj and crs and prj_defines(prj[0], crs):

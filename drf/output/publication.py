@@ -40,17 +40,18 @@ class _Files:
 
     def move_in(self) -> None:
         drafts = [each for each in self.folder.files() if each != self.main]
-        new = {each: self._target_of(each) for each in drafts}
-        new = {draft: to for draft, to in new.items() if not self._is_shared(to)}
+        targets = {draft: self._target_of(draft) for draft in drafts}
+        new = {draft: target for draft, target in targets.items() if not self._is_shared(target)}
         old = [each for each in existing_files(self.target) if not self._is_shared(each)]
         # A draft need not be a known sidecar, as with the many files of a folder of chips.
-        old += [to for to in new.values() if to.is_file() and not any(map(to.samefile, old))]
+        old += [target for target in new.values() if target.is_file() and not any(map(target.samefile, old))]
         self.folder.move_in(old, new | {self.main: self.target})
 
     def _is_shared(self, path: Path) -> bool:
         return any(path.name.casefold() == each.name.casefold() for each in self.shared)
 
     def _target_of(self, draft: Path) -> Path:
+        """Return where a further draft goes. A sidecar takes the output's name, and other files keep theirs."""
         if draft.name.startswith(self.main.name):
             return self.target.with_name(self.target.name + draft.name.removeprefix(self.main.name))
         if draft.stem == self.main.stem:
@@ -118,12 +119,14 @@ class Publication:
         """Publish the one layer of `draft` in `database`, which is created if need be."""
         if not any(same_file(each.target, database) for each in self._databases):
             self._databases.append(_Layers(database.resolve(), merge))
-        next(each for each in self._databases if same_file(each.target, database)).drafts.append(draft)
+        layers = next(each for each in self._databases if same_file(each.target, database))
+        layers.drafts.append(draft)
 
     def add_transaction(self, name: str, transaction: Transaction) -> None:
         self._transactions.append((name, transaction))
 
     def _draft_database(self, layers: _Layers) -> None:
+        """Merge the drafts for a database that does not exist yet into one file, to be published like any other."""
         first, *others = layers.drafts
         if others:
             with explain_write_errors(layers.target), layers.merge(first, others) as commit:
@@ -159,6 +162,6 @@ class Publication:
 
 @contextmanager
 def staged_file(path: str | Path) -> Iterator[Path]:
-    """`Publication.file`, for a job with one output."""
+    """Give a path to write in place of `path`, and publish it afterwards. It is for a job with one output."""
     with Publication() as outputs, outputs.file(path) as draft:
         yield draft

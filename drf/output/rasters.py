@@ -12,7 +12,9 @@ from ..geometry.ground import Crs
 from ..geometry.windows import Window
 from .publication import Publication
 
+#: Of exported chips, from 1 to 100. Set by judgement.
 JPEG_QUALITY = 95
+#: GDAL's options for a GeoTIFF. Level 1 is the fastest compression.
 CREATION_OPTIONS = {"TILED": "YES", "COMPRESS": "DEFLATE", "ZLEVEL": "1", "BIGTIFF": "IF_SAFER", "INTERLEAVE": "BAND"}
 
 #: Opens a file, and gives the function that writes (bands, rows, columns) to a window of it.
@@ -32,11 +34,11 @@ class RasterPlan:
     def of_cells(
         cls, grid: np.ndarray, crs: Crs | None, cells: Window, side: int, bands: tuple[str, ...]
     ) -> "RasterPlan":
-        """With a pixel per cell of `side` working pixels. `grid` is the transform of those pixels."""
+        """Return a plan with a pixel per cell of `side` working pixels. `grid` is the transform of those pixels."""
         return cls(cells.shape, grid @ np.diag([side, side, 1]) @ cells.from_pixels, crs, bands)
 
     def complete_crs(self, path: Path, stored: str) -> None:
-        """If the GeoTIFF's own keys gave back another CRS than ours, put ours in the sidecar that GDAL prefers."""
+        """Put the CRS in the sidecar that GDAL prefers, if `stored`, which the GeoTIFF gave back, is another."""
         if self.crs and not self.crs.is_defined_by(stored):
             text = f"<PAMDataset><SRS>{escape(self.crs.wkt)}</SRS></PAMDataset>"
             path.with_name(f"{path.name}.aux.xml").write_text(text, "utf-8")
