@@ -26,10 +26,14 @@ _FLAGS: dict[Kind, dict[str, Any]] = {
     Kind.BANDS: {"metavar": "R,G,B"},
     Kind.EXTENT: {"metavar": "XMIN,YMIN,XMAX,YMAX"},
 }
-_BAR = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
+_BAR_FORMAT = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}"
+#: By the shell's convention, a process that a signal ends has this status plus the signal's number.
+_SIGNAL_STATUS = 128
+#: Of the figures that are printed.
+_DECIMALS = 4
 
 
-def _argument(option: Option) -> dict[str, Any]:
+def _argparse_keywords(option: Option) -> dict[str, Any]:
     text = option.description
     if option.kind is Kind.LAYER_OUTPUT:
         text += f" A file that ends in {', '.join(COMMON_FORMATS)}."
@@ -41,15 +45,15 @@ def _argument(option: Option) -> dict[str, Any]:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser("drf", description="Find buildings and other structures in orthophotos.")
-    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    main_parser = argparse.ArgumentParser("drf", description="Find buildings and other structures in orthophotos.")
+    commands = main_parser.add_subparsers(required=True, metavar="COMMAND")
     for job in JOBS.values():
         summary = job.paragraphs[0]
         command = commands.add_parser(job.command, help=summary, description=summary)
         command.set_defaults(job=job)
         for option in job.options:
-            command.add_argument(option.flag, **_argument(option))
-    return top
+            command.add_argument(option.flag, **_argparse_keywords(option))
+    return main_parser
 
 
 def _run_with_progress_bar(job: Job, options: dict[str, Any]) -> dict[str, float]:
@@ -57,12 +61,15 @@ def _run_with_progress_bar(job: Job, options: dict[str, Any]) -> dict[str, float
     require("pyogrio")
     from .io.host import run_job  # only now, so that --help is quick
 
-    with require("tqdm").tqdm(total=1, bar_format=_BAR, disable=None, leave=False) as bar:
+    with require("tqdm").tqdm(total=1, bar_format=_BAR_FORMAT, disable=None, leave=False) as bar:
 
         def say(text: str) -> None:
             bar.write(text, sys.stderr)
 
-        return run_job(job, options, Progress(lambda done: bar.update(done - bar.n), say, say))
+        def report(done: float) -> None:
+            bar.update(done - bar.n)
+
+        return run_job(job, options, Progress(report, note=say, warn=say))
 
 
 def _interrupt(signal_number: int) -> None:
@@ -77,15 +84,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             figures = _run_with_progress_bar(options.pop("job"), options)
     except KeyboardInterrupt as interrupt:
         print(f"drf: {Cancelled()}", file=sys.stderr)
-        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+        signal_number = interrupt.args[0] if interrupt.args else signal.SIGINT
+        return _SIGNAL_STATUS + signal_number
     except DrfError as error:
         print(f"drf: {error}", file=sys.stderr)
         return 1
-    print(json.dumps({name: round(value, 4) for name, value in figures.items()}))
+    print(json.dumps({name: round(value, _DECIMALS) for name, value in figures.items()}))
     return 0
 
 
 def run() -> int:
-    """The program's entry, where the process is our own."""
+    """Run the `drf` program. It owns its process, so unlike `main` it may change that process's settings."""
     tune_own_process()
     return main()

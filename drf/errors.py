@@ -6,5 +6,7 @@ class DrfError(Exception):
 
 
 class Cancelled(DrfError):
+    """The user stopped the job."""
+
     def __init__(self, message: str = "Cancelled. Nothing was written.") -> None:
         super().__init__(message)

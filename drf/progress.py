@@ -16,11 +16,11 @@ class Progress:
     warn: Callable[[str], object] = _log.warning
 
     def part(self, start: float, end: float) -> "Progress":
-        """The progress of a step that takes the job from `start` to `end`."""
+        """Return the progress of a step that takes the job from the share `start` to the share `end`."""
         return replace(self, report=lambda done: self.report(start + (end - start) * done))
 
     def slices(self, count: int, size: int) -> Iterator[slice]:
-        """Cuts `count` items into batches, reporting before each."""
+        """Yield slices that cut `count` items into batches of `size`, and report before each."""
         for start in range(0, count, size):
             self.report(start / count)
             yield slice(start, start + size)

@@ -8,10 +8,14 @@ import numpy as np
 
 from . import gemm
 
-#: Below this many multiplications a matrix, NumPy's own loop is done before a call through ctypes.
-_LEAST_WORK = 2000
+#: Below this many multiplications a matrix, NumPy's own loop is done before a call through ctypes. Set by judgement.
+_MIN_MULTIPLICATIONS = 2000
+#: How many combinations of shapes and strides keep their plan. Not tuned.
+_CACHED_PLANS = 1024
 
+#: An array's shape, and its strides in bytes.
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
+#: Where one product's matrices start in the left, the right and the output array, in bytes.
 Offsets = tuple[int, int, int]
 
 
@@ -23,15 +27,20 @@ def numpy_has_blas() -> bool:
 
 def _storage(layout: Layout, itemsize: int) -> gemm.Storage | None:
     """Return how the array's matrices lie in memory, or None if BLAS cannot read them."""
-    (*_, rows, columns), (*_, down, across) = layout
-    for by_columns, lines, length, step, within in (
-        (False, rows, columns, down, across),
-        (True, columns, rows, across, down),
+    shape, strides = layout
+    rows, columns = shape[-2:]
+    row_stride, column_stride = strides[-2:]
+    # A line is a row, or a column if the matrix is stored by columns.
+    for by_columns, lines, length, line_stride, value_stride in (
+        (False, rows, columns, row_stride, column_stride),
+        (True, columns, rows, column_stride, row_stride),
     ):
         # The stride along an axis of length 1 means nothing.
-        step = step if lines > 1 else length * itemsize
-        if (within == itemsize or length == 1) and step % itemsize == 0 and length <= step // itemsize < 2**31:
-            return gemm.Storage(by_columns, step // itemsize)
+        step, remainder = divmod(line_stride if lines > 1 else length * itemsize, itemsize)
+        contiguous = value_stride == itemsize or length == 1
+        # BLAS takes the step as a 32-bit integer.
+        if contiguous and not remainder and length <= step < 2**31:
+            return gemm.Storage(by_columns, step)
     return None
 
 
@@ -44,19 +53,21 @@ def _offsets(layout: Layout, stack: tuple[int, ...]) -> list[int]:
     return np.broadcast_to(offsets, stack).ravel().tolist()
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_CACHED_PLANS)
 def _plan(left: Layout, right: Layout, out: Layout, dtype: np.dtype) -> tuple[gemm.Product, list[Offsets]] | None:
     """Return the product for arrays of these shapes and strides, and the offsets at which to call it."""
-    of_left, of_right, of_out = (_storage(each, dtype.itemsize) for each in (left, right, out))
-    if not (of_left and of_right and of_out) or of_out.by_columns:
+    left_storage, right_storage, out_storage = (_storage(each, dtype.itemsize) for each in (left, right, out))
+    if not (left_storage and right_storage and out_storage) or out_storage.by_columns:
         return None
-    *stack, rows, columns = out[0]
-    inner = left[0][-1]
-    expected = (*np.broadcast_shapes(left[0][:-2], right[0][:-2]), left[0][-2], right[0][-1])
-    if out[0] != expected or right[0][-2] != inner:
-        raise ValueError(f"a product of {left[0]} and {right[0]} does not give {out[0]}")
+    left_shape, right_shape, out_shape = (shape for shape, _ in (left, right, out))
+    *stack, rows, columns = out_shape
+    inner = left_shape[-1]
+    expected = (*np.broadcast_shapes(left_shape[:-2], right_shape[:-2]), left_shape[-2], right_shape[-1])
+    if out_shape != expected or right_shape[-2] != inner:
+        raise ValueError(f"a product of {left_shape} and {right_shape} does not give {out_shape}")
     offsets = zip(*(_offsets(each, tuple(stack)) for each in (left, right, out)), strict=True)
-    return gemm.product(dtype, (rows, columns, inner), of_left, of_right, of_out.step), list(offsets)
+    product = gemm.product(dtype, (rows, columns, inner), left_storage, right_storage, out_storage.step)
+    return product, list(offsets)
 
 
 def _layout(array: np.ndarray) -> Layout:
@@ -64,26 +75,30 @@ def _layout(array: np.ndarray) -> Layout:
 
 
 def scipy_matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """As `np.matmul`, on SciPy's BLAS. `out` must share no memory with `left` or `right`."""
+    """Return what `np.matmul` does, computed by SciPy's BLAS. `out` must share no memory with `left` or `right`."""
     if right.ndim == 1 < left.ndim and out is None:
         return scipy_matmul(left, right[:, None])[..., 0]
     if left.ndim == 1 < right.ndim and out is None:
         return scipy_matmul(left[None], right)[..., 0, :]
     dtype = np.result_type(left, right)
-    small = min(left.ndim, right.ndim) < 2 or left.shape[-2] * left.shape[-1] * right.shape[-1] < _LEAST_WORK
+    has_vector = min(left.ndim, right.ndim) < 2
+    small = has_vector or left.shape[-2] * left.shape[-1] * right.shape[-1] < _MIN_MULTIPLICATIONS
     if small or dtype not in gemm.ROUTINES or (out is not None and out.dtype != dtype):
         return np.matmul(left, right, out=out)
-    left, right = left.astype(dtype, copy=False), right.astype(dtype, copy=False)
+    left = left.astype(dtype, copy=False)
+    right = right.astype(dtype, copy=False)
     if out is None:
         stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         out = np.empty((*stack, left.shape[-2], right.shape[-1]), dtype)
     plan = _plan(_layout(left), _layout(right), _layout(out), dtype)
     if plan is None:
-        # Only rows or columns in a run of memory will do.
+        # BLAS needs contiguous rows or columns, which copies have.
         out[...] = scipy_matmul(left.copy(), right.copy()) if out.size else 0
         return out
     product, offsets = plan
-    left_start, right_start, out_start = left.ctypes.data, right.ctypes.data, out.ctypes.data
+    left_start = left.ctypes.data
+    right_start = right.ctypes.data
+    out_start = out.ctypes.data
     for left_at, right_at, out_at in offsets:
         product(c_void_p(left_start + left_at), c_void_p(right_start + right_at), c_void_p(out_start + out_at))
     return out

@@ -47,7 +47,7 @@ class Option:
 
     name: str
     kind: Kind
-    #: With the unit in brackets.
+    #: Its label, with the unit in brackets.
     title: str
     help: str = ""
     default: Any = None
@@ -70,6 +70,7 @@ class Option:
 
     @property
     def key(self) -> str:
+        """The name of its parameter in QGIS."""
         return self.qgis_name or self.name.upper()
 
     @property
@@ -79,12 +80,10 @@ class Option:
     @property
     def range(self) -> str:
         """A number's range, in words."""
+        if self.most < math.inf and self.exclusive:
+            return f"between {self.least:g} and {self.most:g}"
         if self.most < math.inf:
-            return (
-                f"between {self.least:g} and {self.most:g}"
-                if self.exclusive
-                else f"from {self.least:g} to {self.most:g}"
-            )
+            return f"from {self.least:g} to {self.most:g}"
         return f"above {self.least:g}" if self.exclusive else f"of at least {self.least:g}"
 
     @property
@@ -92,7 +91,8 @@ class Option:
         """The title and the help, with the choices, the range and the default."""
         sentences = [f"{self.title}.", self.help]
         if self.choices:
-            sentences.append(f"{'One' if self.kind is Kind.CHOICE else 'Any'} of {', '.join(self.choices)}.")
+            how_many = "One" if self.kind is Kind.CHOICE else "Any"
+            sentences.append(f"{how_many} of {', '.join(self.choices)}.")
         if self.kind in (Kind.NUMBER, Kind.INTEGER):
             sentences.append(f"A number {self.range}.")
         if self.default is not None and self.kind is not Kind.SWITCH:
@@ -116,7 +116,7 @@ class Job:
 
     name: str
     title: str
-    #: In the Toolbox. A job without one is not in QGIS.
+    #: Its group in the Toolbox. A job without one is not in QGIS.
     group: str | None
     #: Paragraphs with QGIS's simple HTML. The first is the summary.
     help: str
@@ -143,7 +143,7 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [value]
 
 
-def _number(option: Option, value: Any, label: str) -> float:
+def _checked_number(option: Option, value: Any, label: str) -> float:
     whole = option.kind is Kind.INTEGER
     if isinstance(value, Real) and math.isfinite(value):
         number = float(value)
@@ -153,7 +153,7 @@ def _number(option: Option, value: Any, label: str) -> float:
     raise DrfError(f"{label} must be a {'whole number' if whole else 'number'} {option.range}, not {value!r}.")
 
 
-def _numbers(value: Any, count: int, label: str, meaning: str) -> tuple[float, ...]:
+def _checked_numbers(value: Any, count: int, label: str, meaning: str) -> tuple[float, ...]:
     try:
         numbers = tuple(map(float, as_list(value)))
     except (TypeError, ValueError):
@@ -163,14 +163,14 @@ def _numbers(value: Any, count: int, label: str, meaning: str) -> tuple[float, .
     return numbers
 
 
-def _choice(option: Option, value: Any, refusal: str) -> str:
+def _checked_choice(option: Option, value: Any, refusal: str) -> str:
     if not (isinstance(value, str) and value in option.choices):
         raise DrfError(f"{refusal} {value!r}. Choose among {', '.join(option.choices)}.")
     return value
 
 
-def _bands(value: Any, label: str) -> tuple[int, ...]:
-    numbers = _numbers(value, 3, label, "those of the red, green and blue bands")
+def _checked_bands(value: Any, label: str) -> tuple[int, ...]:
+    numbers = _checked_numbers(value, 3, label, "those of the red, green and blue bands")
     if not all(number.is_integer() for number in numbers):
         raise DrfError(f"{label} must be whole numbers, not {value!r}.")
     return tuple(map(int, numbers))
@@ -180,19 +180,20 @@ def check_value(option: Option, value: Any, label: str) -> Any:
     """Return a value in the form that jobs take. A refusal calls the option `label`."""
     kind = option.kind
     if kind in (Kind.NUMBER, Kind.INTEGER):
-        return _number(option, value, label)
+        return _checked_number(option, value, label)
     if kind is Kind.CHOICE:
-        return _choice(option, value, f"{label} cannot be")
+        return _checked_choice(option, value, f"{label} cannot be")
     if kind is Kind.CHOICES:
-        return tuple(_choice(option, each, f"There is no {option.name.removesuffix('s')}") for each in as_list(value))
+        refusal = f"There is no {option.name.removesuffix('s')}"
+        return tuple(_checked_choice(option, each, refusal) for each in as_list(value))
     if kind is Kind.SWITCH:
         return bool(value)
     if kind is Kind.VALUES:
         return tuple(as_list(value))
     if kind is Kind.EXTENT:
-        return _numbers(value, 4, label, "xmin, ymin, xmax and ymax")
+        return _checked_numbers(value, 4, label, "xmin, ymin, xmax and ymax")
     if kind is Kind.BANDS:
-        return _bands(value, label)
+        return _checked_bands(value, label)
     if kind in PATHS and not isinstance(value, (str, os.PathLike)):
         raise DrfError(f"{label} must be a path, not {value!r}.")
     return value

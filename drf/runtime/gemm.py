@@ -21,6 +21,8 @@ ROUTINES: dict[np.dtype, tuple[str, Any]] = {
 _ROW_MAJOR = 101
 _AS_STORED = 111
 _TRANSPOSED = 112
+#: Fortran's routine takes this many arguments, all by address.
+_FORTRAN_ARGUMENTS = 13
 
 #: Multiplies the matrices at the first two addresses into the third.
 Product = Callable[[c_void_p, c_void_p, c_void_p], None]
@@ -47,10 +49,13 @@ def _wheel_routine(name: str) -> Any:
 def _fortran_routine(name: str) -> Any:
     """Return the routine that every build of SciPy exports for Cython."""
     capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule))
-    return ctypes.CFUNCTYPE(None, *[c_void_p] * 13)(address)
+    name_signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_signature = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
+    get_name = name_signature(("PyCapsule_GetName", ctypes.pythonapi))
+    get_pointer = pointer_signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+    address = get_pointer(capsule, get_name(capsule))
+    gemm_signature = ctypes.CFUNCTYPE(None, *[c_void_p] * _FORTRAN_ARGUMENTS)
+    return gemm_signature(address)
 
 
 def load() -> None:
@@ -60,18 +65,20 @@ def load() -> None:
 
 def product(dtype: np.dtype, sizes: tuple[int, int, int], left: Storage, right: Storage, out_step: int) -> Product:
     """Return the product for matrices of the given `sizes`: rows, columns, and the length that is summed over."""
-    name, real = ROUTINES[dtype]
+    name, c_type = ROUTINES[dtype]
     rows, columns, inner = sizes
-    one = real(1)
-    zero = real(0)
+    one = c_type(1)
+    zero = c_type(0)
     # The C routine takes its numbers by value, which makes a call through ctypes about a third cheaper.
-    if gemm := _wheel_routine(name):
-        turns = [_TRANSPOSED if each.by_columns else _AS_STORED for each in (left, right)]
-        head = (_ROW_MAJOR, *turns, rows, columns, inner, one)
+    gemm = _wheel_routine(name)
+    if gemm:
+        transposes = [_TRANSPOSED if each.by_columns else _AS_STORED for each in (left, right)]
+        head = (_ROW_MAJOR, *transposes, rows, columns, inner, one)
         return lambda a, b, out: gemm(*head, a, left.step, b, right.step, zero, out, out_step)
     # Fortran takes numbers by address, and stores by columns. So it gets the transposes, in reverse order.
     gemm = _fortran_routine(name)
-    letters = [c_char(b"T" if each.by_columns else b"N") for each in (right, left)]
-    start = [*map(byref, letters), *(byref(c_int(each)) for each in (columns, rows, inner)), byref(one)]
+    transpose_flags = [byref(c_char(b"T" if each.by_columns else b"N")) for each in (right, left)]
+    dimensions = [byref(c_int(each)) for each in (columns, rows, inner)]
+    start = [*transpose_flags, *dimensions, byref(one)]
     a_step, b_step, c_step = (byref(c_int(each)) for each in (left.step, right.step, out_step))
     return lambda a, b, out: gemm(*start, b, b_step, a, a_step, byref(zero), out, c_step)

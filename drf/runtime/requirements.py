@@ -8,10 +8,12 @@ from types import ModuleType
 from ..errors import DrfError
 
 _OLDEST_PYTHON = (3, 10)
+#: By module: the name of its package, where that differs.
 _PACKAGES = {"skimage": "scikit-image"}
 
 
 def install_step(package: str) -> str:
+    """Return how to install a package into this Python, as the end of a sentence."""
     if Path(sys.prefix, "conda-meta").is_dir():
         return f"run: conda install -c conda-forge {package}"
     if sys.prefix != sys.base_prefix:
@@ -25,8 +27,8 @@ def install_step(package: str) -> str:
 
 def require(module: str, version: int = 0) -> ModuleType:
     """Import `module`, whose major version must be at least `version`."""
-    top = module.partition(".")[0]
-    package = _PACKAGES.get(top, top)
+    top_module = module.partition(".")[0]
+    package = _PACKAGES.get(top_module, top_module)
     step = install_step(f'"{package}>={version}"' if version else package)
     try:
         imported = import_module(module)
@@ -38,11 +40,12 @@ def require(module: str, version: int = 0) -> ModuleType:
 
 
 def require_engine() -> None:
-    """Name what the engine lacks. All that QGIS loads before this call must run on Python 3.9."""
+    """Raise an error that names what the engine lacks. All that QGIS loads before this call must run on Python 3.9."""
     if sys.version_info[:2] < _OLDEST_PYTHON:
+        major, minor = _OLDEST_PYTHON
         raise DrfError(
-            "This needs Python {}.{} or newer, with NumPy, SciPy and Shapely 2, ".format(*_OLDEST_PYTHON)
-            + f"and this QGIS has Python {sys.version.split()[0]}. Install a newer QGIS, or the one from conda-forge."
+            f"This needs Python {major}.{minor} or newer, with NumPy, SciPy and Shapely 2, "
+            f"and this QGIS has Python {sys.version.split()[0]}. Install a newer QGIS, or the one from conda-forge."
         )
     require("numpy")
     require("scipy")

@@ -14,12 +14,12 @@ def on_termination(stop: Callable[[int], object]) -> Iterator[None]:
     """Call `stop` with the number of a signal that would otherwise end the process at once."""
     numbers = [getattr(signal, name) for name in _TERMINATING if hasattr(signal, name)]
     # Only the main thread may handle signals. One that is ignored, as under nohup, stays so.
-    main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in numbers if main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    handled = [number for number in numbers if on_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
         signal.signal(number, lambda received, _: stop(received))
     try:
         yield
     finally:
-        for number in taken:
+        for number in handled:
             signal.signal(number, signal.SIG_DFL)

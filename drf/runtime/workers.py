@@ -19,28 +19,39 @@ from .requirements import require
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: Each worker holds a block in memory, and beyond this number they mostly wait for the GIL.
+#: Each worker holds a block in memory, and beyond this number they mostly wait for the GIL. Set by judgement.
 MOST_DEFAULT_WORKERS = 8
+#: Items that are submitted ahead for each worker, so that none idles while a result is used. Not tuned.
+_ITEMS_PER_WORKER = 2
+#: The time between reports while a result is awaited, and so the delay of a cancellation. Not tuned.
+_REPORT_SECONDS = 0.1
+#: How long to wait for a Dask scheduler to answer, and for its first worker. Set by judgement.
+_SCHEDULER_WAIT_SECONDS = 10
+_WORKER_WAIT_SECONDS = 120
 
 
 class _OneBlasThread:
     """Holds BLAS to one thread while any job runs: its own threads would fight ours for the cores."""
 
     def __init__(self) -> None:
-        self._lock, self._jobs, self._undo = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._jobs = 0
+        self._undo = ExitStack()
         #: Limits BLAS on the calling thread too, for builds that keep the setting per thread.
         self.limit_here: Callable[[], Any] = lambda: None
 
     def __enter__(self) -> None:
         # QGIS does not ship threadpoolctl, so the plugin zip carries a copy in this package.
-        name = next((each for each in ("threadpoolctl", f"{__package__}.threadpoolctl") if find_spec(each)), None)
+        candidates = ("threadpoolctl", f"{__package__}.threadpoolctl")
+        name = next(filter(find_spec, candidates), None)
         with self._lock:
             if name and not self._jobs:
-                self.limit_here = partial(import_module(name).ThreadpoolController().limit, limits=1, user_api="blas")
+                controller = import_module(name).ThreadpoolController()
+                self.limit_here = partial(controller.limit, limits=1, user_api="blas")
                 # Only the thread that set the limit can lift it, and the first job in may not be the last out.
-                keeper = self._undo.enter_context(ThreadPoolExecutor(1))
-                limits = keeper.submit(self.limit_here).result()
-                self._undo.callback(keeper.submit, limits.restore_original_limits)
+                owner_thread = self._undo.enter_context(ThreadPoolExecutor(1))
+                limits = owner_thread.submit(self.limit_here).result()
+                self._undo.callback(owner_thread.submit, limits.restore_original_limits)
             self._jobs += 1
 
     def __exit__(self, *_: object) -> None:
@@ -59,14 +70,15 @@ def _call(work: Callable[[Item], Result], item: Item) -> Result:
 
 @contextmanager
 def _dask(address: str, work: Callable[[Item], Result]) -> Iterator[tuple[Callable[[Item], "Future[Result]"], int]]:
+    """Give a function that starts `work` on an item on the cluster, and the cluster's number of threads."""
     distributed = require("distributed")
     try:
-        client = distributed.Client(address, timeout=10)
+        client = distributed.Client(address, timeout=_SCHEDULER_WAIT_SECONDS)
     except (OSError, ValueError) as error:
         raise DrfError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=120)
+            client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
             # As a task's result, `work` reaches each worker once, keeps its files open there, and outlives any of them.
             shared = client.submit(lambda: work, pure=False)
             submit = partial(client.get_executor(pure=False).submit, _call, shared)
@@ -84,7 +96,7 @@ class Workers:
 
     @contextmanager
     def threads(self) -> Iterator[tuple[Executor, int]]:
-        """Threads on this machine, and their number."""
+        """Give a pool of threads on this machine, and their number."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = self.count or min(cores, MOST_DEFAULT_WORKERS)
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
@@ -92,7 +104,7 @@ class Workers:
 
     @contextmanager
     def _submitting(self, work: Callable[[Item], Result]) -> Iterator[tuple[Callable[[Item], "Future[Result]"], int]]:
-        """A function that starts `work` on an item, and how many of those run at once."""
+        """Give a function that starts `work` on an item, and how many of those run at once."""
         if self.scheduler:
             with _dask(self.scheduler, work) as cluster:
                 yield cluster
@@ -101,15 +113,17 @@ class Workers:
                 yield lambda item: executor.submit(work, item), count
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> Iterator[Result]:
-        """The results in the order of `items`. Only a few are under way at a time, which bounds memory."""
+        """Yield the results in the order of `items`. Only a few are under way at a time, which bounds memory."""
         with self._submitting(work) as (submit, count):
             running: deque[Future[Result]] = deque()
             try:
                 for done in range(len(items)):
-                    for item in items[done + len(running) : done + 2 * count + 1]:
+                    submitted = done + len(running)
+                    wanted = done + _ITEMS_PER_WORKER * count + 1
+                    for item in items[submitted:wanted]:
                         running.append(submit(item))
                     progress.report(done / len(items))
-                    while wait([running[0]], timeout=0.1).not_done and not running[0].cancelled():
+                    while wait([running[0]], timeout=_REPORT_SECONDS).not_done and not running[0].cancelled():
                         progress.report(done / len(items))
                     yield running.popleft().result()
             finally:
