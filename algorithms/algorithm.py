@@ -70,13 +70,15 @@ class Algorithm(QgsProcessingAlgorithm):
 
             self._prepared: Any = Layers(self, parameters, context)
         except DrfError as error:
-            self._prepared = error  # raised from here, `processing.run` would show only a general message
+            # It is raised later, in `processAlgorithm`. From here, `processing.run` would show only a general message.
+            self._prepared = error
         return True
 
     def processAlgorithm(
         self, parameters: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict:
-        prepared, self._prepared = self._prepared, None
+        prepared = self._prepared
+        self._prepared = None
         try:
             if isinstance(prepared, DrfError):
                 raise prepared

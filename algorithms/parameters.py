@@ -27,11 +27,14 @@ from ..drf.runtime.declarations import Kind, Option
 
 _POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 _NUMBERS = Qgis.ProcessingNumberParameterType
-#: By a file's first ending.
+#: The decimals that the dialog shows of a real number.
+_DECIMALS = 3
+#: The file dialog's filter, by an option's first ending.
 _FILE_FILTERS = {".drf": "DRF models (*.drf)", ".html": "HTML files (*.html)", ".txt": "Label files (*.txt)"}
 
 
 def _class_and_keywords(option: Option) -> tuple[Any, dict[str, Any]]:
+    """Return QGIS's class for an option's parameter, and the keywords that only this class takes."""
     file = {"fileFilter": _FILE_FILTERS.get(option.endings[0])} if option.endings else {}
     created = {"createByDefault": option.required or option.created_by_default}
     # Choices go by name, so that saved models survive a new one.
@@ -65,7 +68,7 @@ def parameter_for(option: Option) -> Any:
     parameter = parameter_class(option.key, option.title, defaultValue=default, optional=optional, **keywords)
     parameter.setHelp(option.help)
     if option.kind is Kind.NUMBER:
-        parameter.setMetadata({"widget_wrapper": {"decimals": 3}})
+        parameter.setMetadata({"widget_wrapper": {"decimals": _DECIMALS}})
     if option.advanced:
         parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
     return parameter

@@ -1,3 +1,5 @@
+"""The plugin's entry in the Processing Toolbox."""
+
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 

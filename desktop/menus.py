@@ -20,6 +20,8 @@ MENU = "DRF Structures"
 
 
 class Menus:
+    """Creating it adds the entries and the toolbar to QGIS, and `remove` takes them away."""
+
     def __init__(self, iface: Any) -> None:
         self._iface = iface
         self.painter = SitePainter(iface.mapCanvas())
@@ -30,20 +32,20 @@ class Menus:
         self.brushes = QActionGroup(self.toolbar)
         self.brushes.setExclusionPolicy(QActionGroup.ExclusionPolicy.ExclusiveOptional)
         for label, title in SITE_CLASSES.items():
-            brush = self.brushes.addAction(self.toolbar.addAction("Erase" if label is None else title.capitalize()))
+            text = "Erase" if label is None else title.capitalize()
+            brush = self.toolbar.addAction(text)
+            self.brushes.addAction(brush)
             brush.setCheckable(True)
             brush.setToolTip(f"Click or drag to mark sites as {title}")
-            brush.triggered.connect(partial(self._choose, label))
-        self.painter.deactivated.connect(self._put_down)
-        self.toolbar.addAction(
-            QgsApplication.getThemeIcon("mActionUndo.svg"), "Undo the last stroke", self.painter.undo
-        )
-        self.toolbar.addAction(
-            QgsApplication.getThemeIcon("mActionFileSaveAs.svg"), "Save as a chip's label file…", self._export
-        )
+            brush.triggered.connect(partial(self._choose_brush, label))
+        self.painter.deactivated.connect(self._uncheck_brushes)
+        undo_icon = QgsApplication.getThemeIcon("mActionUndo.svg")
+        self.toolbar.addAction(undo_icon, "Undo the last stroke", self.painter.undo)
+        save_icon = QgsApplication.getThemeIcon("mActionFileSaveAs.svg")
+        self.toolbar.addAction(save_icon, "Save as a chip's label file…", self._export)
         self.toolbar.hide()
         self.entries = []
-        for title, slot in (("Detect buildings…", self._detect), ("Paint sites", self._paint)):
+        for title, slot in (("Detect buildings…", self._detect), ("Paint sites", self._start_painting)):
             entry = QAction(QIcon(ICON), title, iface.mainWindow())
             entry.triggered.connect(slot)
             iface.addPluginToRasterMenu(MENU, entry)
@@ -67,19 +69,19 @@ class Menus:
 
         processing.execAlgorithmDialog("drf:detect")
 
-    def _paint(self) -> None:
+    def _start_painting(self) -> None:
         self.toolbar.show()
         self.brushes.actions()[1].trigger()
         layer = self._iface.activeLayer()
         if is_site_grid(layer) and layer.isTemporary():
             self._warn("This grid is temporary. To keep your labels, right-click it and choose Make Permanent.")
 
-    def _choose(self, label: int | None) -> None:
+    def _choose_brush(self, label: int | None) -> None:
         self.painter.label = label
         self._iface.mapCanvas().setMapTool(self.painter)
         self.brushes.actions()[list(SITE_CLASSES).index(label)].setChecked(True)
 
-    def _put_down(self) -> None:
+    def _uncheck_brushes(self) -> None:
         for brush in self.brushes.actions():
             brush.setChecked(False)
 
@@ -87,7 +89,9 @@ class Menus:
         layer = self._iface.activeLayer()
         if not is_site_grid(layer):
             self._warn("Select a site grid in the Layers panel.")
-        elif path := QFileDialog.getSaveFileName(self._iface.mainWindow(), "Save labels", "", "Label files (*.txt)")[0]:
+            return
+        path, _ = QFileDialog.getSaveFileName(self._iface.mainWindow(), "Save labels", "", "Label files (*.txt)")
+        if path:
             self.save_label_file(layer, path)
 
     def save_label_file(self, layer: Any, path: str) -> None:
@@ -96,6 +100,7 @@ class Menus:
             require_engine()
             from ..drf.jobs.sitegrid import write_label_file
 
-            write_label_file(path, [site for site in sites if not any(map(QgsVariantUtils.isNull, site))], len(sites))
+            labelled = [site for site in sites if not any(map(QgsVariantUtils.isNull, site))]
+            write_label_file(path, labelled, len(sites))
         except DrfError as error:
             self._warn(str(error))

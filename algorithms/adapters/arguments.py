@@ -33,7 +33,6 @@ def job_arguments(
             arguments[option.name] = option.key
         else:
             evaluate = _EVALUATORS.get(option.kind, QgsProcessingAlgorithm.parameterAsString)
-            arguments[option.name] = check_value(
-                option, evaluate(algorithm, parameters, option.key, context), option.key
-            )
+            value = evaluate(algorithm, parameters, option.key, context)
+            arguments[option.name] = check_value(option, value, option.key)
     return arguments

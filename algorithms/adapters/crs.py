@@ -28,11 +28,14 @@ def _spatial_reference(text: str) -> osr.SpatialReference:
 
 @dataclass(frozen=True)
 class LayerCrs:
+    """See `drf.geometry.ground.Crs`."""
+
     crs: QgsCoordinateReferenceSystem
     context: QgsCoordinateTransformContext = field(compare=False)
 
     @classmethod
     def of(cls, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext) -> "LayerCrs | None":
+        """Wrap a CRS of QGIS, or return None if it is invalid or stands for no CRS."""
         if crs.isValid() and crs.authid() and not crs.toWkt():
             # Another algorithm's temporary layer, whose definition QGIS emptied when that task's thread ended.
             wkt = _spatial_reference(crs.authid()).ExportToWkt(["FORMAT=WKT2"])
@@ -64,10 +67,12 @@ class LayerCrs:
 
     def is_defined_by(self, text: str) -> bool:
         def compare() -> bool:
-            ours, other = _spatial_reference(self.wkt), _spatial_reference(text)
+            ours = _spatial_reference(self.wkt)
+            other = _spatial_reference(text)
             if ours.IsSame(other, ["IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]):
                 return True
-            ours, other = (_spatial_reference(without_axis_order(each.ExportToWkt())) for each in (ours, other))
+            ours = _spatial_reference(without_axis_order(ours.ExportToWkt()))
+            other = _spatial_reference(without_axis_order(other.ExportToWkt()))
             return bool(ours.IsSame(other))
 
         try:
@@ -76,11 +81,12 @@ class LayerCrs:
             return False
 
     def project(self, points: np.ndarray, target: "LayerCrs | None") -> np.ndarray:
-        transform = QgsCoordinateTransform(self.crs, target.crs if target else self.crs.toGeographicCrs(), self.context)
+        target_crs = target.crs if target else self.crs.toGeographicCrs()
+        transform = QgsCoordinateTransform(self.crs, target_crs, self.context)
         transform.setBallparkTransformsAreAppropriate(target is None)
         if not len(points) or not transform.isValid():
             return np.full(points.shape, np.nan)
-        # As one line, all the points go through in one call.
+        # As one line, all the points go through in one call. The last is repeated, since a line needs two.
         line = QgsGeometry()
         line.fromWkb(shapely.linestrings(np.vstack([points, points[-1:]])).wkb)
         try:

@@ -30,11 +30,13 @@ from .crs import LayerCrs
 from .drivers import OgrDrivers, replacing_tables
 from .sinks import AppendedRows, DatabaseTable, PostgisTable, Sink, TemporaryLayer
 
-#: By Qt's name, where Python does not know that.
+#: Python's names for the encodings that it does not know by Qt's name.
 _ENCODING_NAMES = {"windows-874": "CP874", "Apple Roman": "macintosh"}
 
 
 class QgisLayerFile(LayerFile):
+    """A `LayerFile` that can also be a table of a SpatiaLite file."""
+
     def _hand_over(self, files: Sequence[Path], outputs: Publication) -> None:
         if self._format == SPATIALITE:
             outputs.add_layer(self.path, files[0], replacing_tables)
@@ -48,7 +50,7 @@ class QgisLayerFile(LayerFile):
 
 
 def _provider_and_uri(text: str) -> tuple[str, str]:
-    """Split a destination such as `postgis:dbname=…`. A name with a colon in it is a file, unless it starts so."""
+    """Split a destination such as `postgis:dbname=…`. Text that starts with no provider's name is a file."""
     if text == QgsProcessing.TEMPORARY_OUTPUT:
         return "memory", ""
     prefix, uri = re.split(r":(?://)?|$", text, maxsplit=1)
@@ -63,7 +65,10 @@ def _provider_and_uri(text: str) -> tuple[str, str]:
 
 
 def _encoding(name: str | None) -> str:
-    """Return a name that Python and GDAL both know. "System" is nobody's choice, and may lack the text's letters."""
+    """Return an encoding's name that Python and GDAL both know.
+
+    "System" becomes UTF-8, since it is only QGIS's default, and may lack the text's letters.
+    """
     if not name or name == "System":
         return "UTF-8"
     name = _ENCODING_NAMES.get(name, name)
@@ -79,17 +84,19 @@ class Destination:
     provider: str
     #: For a file, its path, perhaps with `|layername=`. For a temporary layer, its name.
     uri: str
-    #: Only Shapefile and CSV have another.
+    #: Only Shapefile and CSV can have another than UTF-8.
     encoding: str = "UTF-8"
     #: If the rows are to be appended: how they map to the layer's fields.
     mapping: QgsRemappingSinkDefinition | None = None
 
     @classmethod
     def of(cls, value: Any, title: str, context: QgsProcessingContext) -> "Destination":
-        chosen, mapping = context.defaultEncoding(), None
+        """Return the destination that a parameter's value names. `title` names a temporary layer by default."""
+        chosen_encoding = context.defaultEncoding()
+        mapping = None
         encoding = "UTF-8"
         if isinstance(value, QgsProcessingOutputLayerDefinition):
-            chosen = value.createOptions.get("fileEncoding") or chosen
+            chosen_encoding = value.createOptions.get("fileEncoding") or chosen_encoding
             mapping = value.remappingDefinition() if value.useRemapping() else None
             value = value.sink
         text = value.valueAsString(context.expressionContext())[0] if isinstance(value, QgsProperty) else str(value)
@@ -98,7 +105,7 @@ class Destination:
             file, table = split_layer(uri)
             file = file if Path(file).suffix else f"{file}.gpkg"
             if layer_format(Path(file), ALL_FORMATS) in (SHAPEFILE, CSV):
-                encoding = _encoding(chosen)
+                encoding = _encoding(chosen_encoding)
             uri = f"{file}|layername={table}" if table else file
         if provider == "memory":
             uri = uri or title
@@ -127,4 +134,5 @@ class Destination:
             return TemporaryLayer(*common)
         if self.mapping is not None:
             return AppendedRows(self.mapping, self.provider, self.uri, *common)
-        return (PostgisTable if self.provider == "postgres" else DatabaseTable)(self.provider, self.uri, *common)
+        table_class = PostgisTable if self.provider == "postgres" else DatabaseTable
+        return table_class(self.provider, self.uri, *common)

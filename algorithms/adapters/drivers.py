@@ -25,7 +25,11 @@ _ROW_BY_ROW = {"OGR2OGR_USE_ARROW_API": "NO"}
 
 
 def _creation_options(options: Mapping[str, str]) -> list[str]:
-    return [word for name, value in options.items() for word in ("-lco", f"{name}={value}")]
+    """Return layer creation options as arguments of ogr2ogr."""
+    arguments = []
+    for name, value in options.items():
+        arguments += ["-lco", f"{name}={value}"]
+    return arguments
 
 
 class OgrDrivers:
@@ -46,7 +50,8 @@ class OgrDrivers:
             if system is not None:
                 system.SetFromUserInput(crs)
                 system.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
-            if (dataset := ogr.GetDriverByName("GPKG").CreateDataSource(str(path))) is not None:
+            dataset = ogr.GetDriverByName("GPKG").CreateDataSource(str(path))
+            if dataset is not None:
                 dataset.CreateLayer(layer, system, _GEOMETRY_TYPES[geometry_type])
 
         checked(create)
@@ -55,39 +60,43 @@ class OgrDrivers:
         def translate() -> None:
             if gdal.GetDriverByName(driver) is None:
                 raise RuntimeError(f"this QGIS has no {driver} driver")
-            words = ["-f", driver, "-nln", layer, "-unsetFid", *_creation_options(options)]
-            gdal.VectorTranslate(str(target), str(source), options=words)
+            arguments = ["-f", driver, "-nln", layer, "-unsetFid", *_creation_options(options)]
+            gdal.VectorTranslate(str(target), str(source), options=arguments)
 
         # QGIS switches off GDAL's recoding of Shapefiles for the whole process.
         with thread_options({**_ROW_BY_ROW, "SHAPE_ENCODING": options.get("ENCODING", "")}):
             checked(translate)
 
     def _read(self, path: Path, read: Callable[[ogr.Layer], Any]) -> Any:
-        def opened() -> Any:
+        def open_and_read() -> Any:
             dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR)
             if dataset is None or not dataset.GetLayerCount():
                 raise RuntimeError("the file is incomplete")
             return read(dataset.GetLayer(0))
 
-        return checked(opened)
+        return checked(open_and_read)
 
     def count_shapes(self, path: Path) -> int:
         return self._read(path, lambda layer: sum(row.GetGeometryRef() is not None for row in layer))
 
     def read_crs(self, path: Path) -> str | None:
-        return self._read(path, lambda layer: (crs := layer.GetSpatialRef()) and crs.ExportToWkt(["FORMAT=WKT2"]))
+        def wkt_of(layer: ogr.Layer) -> str | None:
+            crs = layer.GetSpatialRef()
+            return crs and crs.ExportToWkt(["FORMAT=WKT2"])
+
+        return self._read(path, wkt_of)
 
 
 def _copy_tables(database: gdal.Dataset, drafts: Sequence[Path]) -> None:
     # With "-gt 0" it starts no transaction of its own.
-    words = ["-overwrite", "-gt", "0", *_creation_options(SPATIALITE.options)]
+    arguments = ["-overwrite", "-gt", "0", *_creation_options(SPATIALITE.options)]
     for draft in drafts:
-        gdal.VectorTranslate(database, str(draft), options=words)
+        gdal.VectorTranslate(database, str(draft), options=arguments)
 
 
 @contextmanager
 def replacing_tables(path: Path, drafts: Sequence[Path]) -> Iterator[Callable[[], object]]:
-    """As `drf.output.geopackage.replacing_layers`, for SpatiaLite. Closing the database rolls back."""
+    """Do what `drf.output.geopackage.replacing_layers` does, for SpatiaLite. Closing the database rolls back."""
     flags = gdal.OF_VECTOR | gdal.OF_UPDATE | gdal.OF_VERBOSE_ERROR
     database = checked(lambda: gdal.OpenEx(str(path), flags, [SPATIALITE.driver]))
     try:

@@ -14,6 +14,8 @@ from ...drf.geometry.tables import Field, Table, as_text
 
 _QT = QMetaType.Type
 _ISO = Qt.DateFormat.ISODateWithMs
+#: Where the seconds end in an ISO 8601 date and time. A time zone can only come after that.
+_END_OF_SECONDS = len("2000-01-01T00:00:00")
 _QT_TYPES = {
     "BOOLEAN": _QT.Bool,
     "MEDIUMINT": _QT.Int,
@@ -54,6 +56,7 @@ _TO_QT: dict[str, Callable[[Any], Any]] = {
 
 
 def _plain(value: Any) -> Any:
+    """Return one of Qt's values as one of Python's own types, with None for null."""
     if isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
@@ -100,27 +103,32 @@ def opaque_type(field: Field, values: Sequence[Any]) -> str | None:
     return None
 
 
+def _has_time_zone(moment: str) -> bool:
+    return any(sign in moment[_END_OF_SECONDS:] for sign in "Z+-")
+
+
 def _qt_column(name: str, field: Field, values: list[Any], database: bool) -> tuple[QgsField, list[Any]]:
-    result = QgsField(name, _QT_TYPES.get(field.type, _QT.QString))
+    """Return a column's field and values in QGIS's types, for a temporary layer or else for a `database`."""
+    qgis_field = QgsField(name, _QT_TYPES.get(field.type, _QT.QString))
     convert = _TO_QT.get(field.type)
     present = [each for each in values if each is not None]
     if database and opaque_type(field, values):
-        result = QgsField(name, _QT.QString)
+        qgis_field = QgsField(name, _QT.QString)
         convert = (lambda data: "\\x" + data.hex()) if field.type == "BLOB" else None
     elif field.type == "JSON":
         structured = _json_field(name, [json.loads(each) for each in present])
-        result = QgsField(name, _QT.QString) if structured is None else structured
+        qgis_field = QgsField(name, _QT.QString) if structured is None else structured
         convert = None if structured is None else json.loads
-    elif field.type == "DATETIME" and database and any(set(each[19:]) & set("Z+-") for each in present):
+    elif field.type == "DATETIME" and database and any(map(_has_time_zone, present)):
         # QGIS would make it a column without a time zone.
-        result = QgsField(name, _QT.QString)
+        qgis_field = QgsField(name, _QT.QString)
         convert = None
-    result.setComment(field.comment)
-    result.setAlias(field.alias)
-    # Files do not hold their text to its width, but QGIS and databases do.
+    qgis_field.setComment(field.comment)
+    qgis_field.setAlias(field.alias)
+    # Files let text exceed its field's width, but QGIS and databases do not.
     if field.width and all(len(str(each)) <= field.width for each in present):
-        result.setLength(field.width)
-    return result, [each if each is None or convert is None else convert(each) for each in values]
+        qgis_field.setLength(field.width)
+    return qgis_field, [each if each is None or convert is None else convert(each) for each in values]
 
 
 def fitted_to(field: QgsField, value: Any) -> Any:
@@ -145,7 +153,8 @@ def wkb_type(table: Table) -> Qgis.WkbType:
 
 def as_features(table: Table, multipart: bool, database: bool) -> tuple[QgsFields, Iterator[QgsFeature]]:
     """Return a table's fields and rows, for a temporary layer or else for a `database`."""
-    fields, columns = QgsFields(), []
+    fields = QgsFields()
+    columns = []
     for name in table.columns:
         field, values = _qt_column(name, table.field_of(name), table.values(name), database)
         fields.append(field)

@@ -35,8 +35,10 @@ from .vectors import LayerOrigin, read_layer
 from .web import WebSource
 from .writers import write_jpeg, write_raster
 
+#: How many of the latest runs' stylers are kept alive. Set by judgement.
+_KEPT_STYLERS = 1000
 #: QGIS calls a post-processor after the run, and only while Python still holds it.
-_stylers: deque[Styler] = deque(maxlen=1000)
+_stylers: deque[Styler] = deque(maxlen=_KEPT_STYLERS)
 #: Writing a layer reports up to this share, so that the bar is full only when all is published.
 _WRITING_ENDS = 0.99
 
@@ -81,7 +83,8 @@ class QgisHost:
                 destination = Destination.of(self._parameters[option.key], option.title, self._context)
                 self._check_is_no_input(destination)
                 self._destinations[option.key] = destination
-                files += [destination.uri] if destination.replaces_file else []
+                if destination.replaces_file:
+                    files.append(destination.uri)
             elif option.kind in (Kind.RASTER_OUTPUT, Kind.FILE_OUTPUT, Kind.FOLDER_OUTPUT):
                 self._paths[option.key] = self._arguments[option.name]
                 if option.endings:
@@ -140,7 +143,8 @@ class QgisHost:
         """Do the job and publish its outputs. Return their addresses, and the job's figures."""
         # In the desktop, signals are QGIS's own business.
         headless = QgsApplication.platform() == "qgis_process"
-        with on_termination(lambda _: self._feedback.cancel()) if headless else nullcontext(), self.outputs:
+        cancel_on_signal = on_termination(lambda _: self._feedback.cancel()) if headless else nullcontext()
+        with cancel_on_signal, self.outputs:
             figures = job_function(self._job.name)(self, **self._arguments, progress=self._progress)
         results: dict[str, Any] = {
             each.name.upper(): each.default for each in self._job.figures if each.default is not None
@@ -157,7 +161,8 @@ class QgisHost:
 
     def _load_if_asked(self, name: str, address: str) -> None:
         value = self._parameters[name]
-        if project := getattr(value, "destinationProject", None):
+        project = getattr(value, "destinationProject", None)
+        if project:
             title = value.destinationName or self._destinations[name].name
             self._context.addLayerToLoadOnCompletion(address, QgsProcessingContext.LayerDetails(title, project, name))
 

@@ -20,6 +20,7 @@ from ...drf.errors import DrfError
 from ...drf.geometry.geojson import WGS84, WGS84_WITH_HEIGHTS, is_geojson
 from ...drf.geometry.layer_files import check_shapefile, crs_beside_dxf
 from ...drf.imagery.files import check_raw_raster, with_nested_files
+from ...drf.imagery.source import RasterInfo
 from ...drf.output.formats import DATABASES
 from .rasters import LayerSource
 from .vectors import LayerOrigin
@@ -43,6 +44,8 @@ def database_table(provider: str, uri: str) -> tuple[str, ...] | None:
 
 
 class Layers:
+    """The inputs of one run: its rasters as sources, and the files and tables that no output may replace."""
+
     def __init__(self, algorithm: QgsProcessingAlgorithm, parameters: dict, context: QgsProcessingContext) -> None:
         self.rasters: dict[str, LayerSource | WebSource] = {}
         #: The files that the inputs are made of, each with its layer if it is a database.
@@ -50,12 +53,16 @@ class Layers:
         self.tables: list[tuple[str, ...]] = []
         self.origins: dict[str, LayerOrigin] = {}
         for definition in algorithm.parameterDefinitions():
-            name, kind, value = definition.name(), definition.type(), parameters.get(definition.name())
+            name = definition.name()
+            kind = definition.type()
+            value = parameters.get(name)
             if kind == "file" and is_given(parameters, name):
                 self.files.append(algorithm.parameterAsFile(parameters, name, context))
             elif kind == "source":
+                # The layer itself, whatever features of it are selected.
                 whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
-                if layer := algorithm.parameterAsVectorLayer({name: whole}, name, context):
+                layer = algorithm.parameterAsVectorLayer({name: whole}, name, context)
+                if layer:
                     self._add_vector(name, layer)
             elif kind == "raster":
                 layer = algorithm.parameterAsRasterLayer(parameters, name, context)
@@ -64,34 +71,48 @@ class Layers:
                 self._add_raster(name, layer, context)
             elif kind in ("crs", "extent") and is_given(parameters, name):
                 # QGIS caches a CRS with the thread that first asks for it, and empties it when that thread ends.
-                (algorithm.parameterAsCrs if kind == "crs" else algorithm.parameterAsExtentCrs)(
-                    parameters, name, context
-                )
+                ask_for_crs = algorithm.parameterAsCrs if kind == "crs" else algorithm.parameterAsExtentCrs
+                ask_for_crs(parameters, name, context)
 
     def _add_vector(self, name: str, layer: QgsVectorLayer) -> None:
-        if on_server := database_table(layer.providerType(), layer.source()):
-            self.tables.append(on_server)
+        server_table = database_table(layer.providerType(), layer.source())
+        if server_table:
+            self.tables.append(server_table)
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-        if path := parts.get("path"):
-            check_shapefile(path)
-            if is_geojson(path):
-                crs = QgsCoordinateReferenceSystem(WGS84) if layer.crs().authid() == WGS84_WITH_HEIGHTS else None
-                self.origins[name] = LayerOrigin(path, layer.isModified(), crs)
-            elif not layer.crs().isValid() and (wkt := crs_beside_dxf(path)):
+        path = parts.get("path")
+        if not path:
+            return
+        check_shapefile(path)
+        if is_geojson(path):
+            crs = QgsCoordinateReferenceSystem(WGS84) if layer.crs().authid() == WGS84_WITH_HEIGHTS else None
+            self.origins[name] = LayerOrigin(path, layer.isModified(), crs)
+        elif not layer.crs().isValid():
+            wkt = crs_beside_dxf(path)
+            if wkt:
                 self.origins[name] = LayerOrigin(crs=QgsCoordinateReferenceSystem.fromWkt(wkt))
-            table = parts.get("layerName")
-            if not table and path.lower().endswith(DATABASES):
-                database = gdal.OpenEx(path, gdal.OF_VECTOR)
-                table = database.GetLayer(parts.get("layerId") or 0).GetName()
-            self.files.append(f"{path}|layername={table or ''}")
+        table = parts.get("layerName")
+        if not table and path.lower().endswith(DATABASES):
+            database = gdal.OpenEx(path, gdal.OF_VECTOR)
+            table = database.GetLayer(parts.get("layerId") or 0).GetName()
+        self.files.append(f"{path}|layername={table or ''}")
 
     def _add_raster(self, name: str, layer: QgsRasterLayer, context: QgsProcessingContext) -> None:
-        drawn = layer.dataProvider().dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
-        source = self.rasters[name] = (WebSource if drawn else LayerSource)(layer, context.transformContext())
+        # Web layers give finished pictures, not bands of values.
+        rendered = layer.dataProvider().dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
+        source_class = WebSource if rendered else LayerSource
+        source = source_class(layer, context.transformContext())
+        self.rasters[name] = source
         path = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
         if path and path.lower().endswith(DATABASES):
             self.files.append(f"{path}|layername={layer.source()}")  # no vector layer can replace a raster table
-        elif path and not drawn and Path(path).is_file() and (dataset := gdal.OpenEx(path)):
-            self.files += with_nested_files(dataset.GetFileList(), _gdal_files)
-            bits = sum(gdal.GetDataTypeSize(dataset.GetRasterBand(n + 1).DataType) for n in range(dataset.RasterCount))
-            check_raw_raster(path, dataset.GetDriver().ShortName, source.info, bits // 8)
+        elif path and not rendered and Path(path).is_file():
+            self._add_raster_file(path, source.info)
+
+    def _add_raster_file(self, path: str, info: RasterInfo) -> None:
+        dataset = gdal.OpenEx(path)
+        if not dataset:
+            return
+        self.files += with_nested_files(dataset.GetFileList(), _gdal_files)
+        bands = map(dataset.GetRasterBand, range(1, dataset.RasterCount + 1))
+        bits_per_pixel = sum(gdal.GetDataTypeSize(band.DataType) for band in bands)
+        check_raw_raster(path, dataset.GetDriver().ShortName, info, bits_per_pixel // 8)

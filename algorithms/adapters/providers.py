@@ -14,10 +14,13 @@ Result = TypeVar("Result")
 
 #: GDAL decodes these only from the top, so reopening one would start it over.
 _SEQUENTIAL = (".jpg", ".jpeg", ".png", ".gif")
+#: Opening a VRT takes as long as its list of sheets, so a long one is reopened less often: only after this many bytes
+#: of pixels for each byte of the VRT file. Set by judgement.
+_PIXEL_BYTES_PER_VRT_BYTE = 15
 
 
 def block_feedback() -> QgsRasterBlockFeedback:
-    """One that a provider's downloader can let go of without the GIL.
+    """Return a feedback object that a provider's downloader can let go of without the GIL.
 
     Until its first disconnection, PyQt takes the GIL to look for an override of `disconnectNotify`. Qt calls that under
     a lock for which the GIL's holder may be waiting, and QGIS would freeze.
@@ -28,10 +31,11 @@ def block_feedback() -> QgsRasterBlockFeedback:
 
 
 class _Copy:
-    """Between uses its provider belongs to no thread, so that any can take it."""
+    """A copy of a provider. Between uses it belongs to no thread, so that any can take it."""
 
     def __init__(self, provider: QgsRasterDataProvider) -> None:
-        self.provider, self.bytes_read = provider, 0
+        self.provider = provider
+        self.bytes_read = 0
         if not sip.isdeleted(provider):
             provider.moveToThread(None)
 
@@ -49,25 +53,25 @@ class _Copy:
 
 
 class Providers:
-    """Create it on the layer's own thread.
+    """A pool of copies of a layer's provider. Create it on the layer's own thread.
 
     QGIS lets GDAL's block cache grow to a twentieth of all memory, and lowering that limit can damage rasters that
-    other tasks are writing. So a copy reopens its file, which frees its blocks, after each `CACHE_BYTES`.
+    other tasks are writing. So after each `CACHE_BYTES` a copy reopens its file, which drops it from the cache.
     """
 
     def __init__(self, layer: QgsRasterLayer) -> None:
-        self._master, self._uri = layer.dataProvider().clone(), layer.dataProvider().dataSourceUri()
+        self._original = layer.dataProvider().clone()
+        self._uri = layer.dataProvider().dataSourceUri()
         # Clones can share the layer's dataset, which is not ours to close. GDAL's PostGIS driver needs that sharing.
         self._own_files = layer.providerType() == "gdal" and not self._uri.startswith("PG:")
         self._reopens = self._own_files and not self._uri.lower().endswith(_SEQUENTIAL)
-        # Opening a VRT takes as long as its list of sheets, so a long one is reopened less often.
-        listed = QFileInfo(self._uri).size() if self._uri.lower().endswith(".vrt") else 0
-        self._most_bytes = max(CACHE_BYTES, 15 * listed)
+        vrt_bytes = QFileInfo(self._uri).size() if self._uri.lower().endswith(".vrt") else 0
+        self._reopen_after_bytes = max(CACHE_BYTES, _PIXEL_BYTES_PER_VRT_BYTE * vrt_bytes)
         self._idle: list[_Copy] = []
         self._lock = threading.Lock()
 
     def use(self, work: Callable[[QgsRasterDataProvider], Result], size: int = 0) -> Result:
-        """`work` decodes about `size` bytes."""
+        """Call `work` with a provider that no other thread is using. It will decode about `size` bytes."""
         with self._lock:
             copy = self._idle.pop() if self._idle else self._new()
         try:
@@ -82,11 +86,11 @@ class Providers:
 
     def _new(self) -> _Copy:
         registry = QgsProviderRegistry.instance()
-        return _Copy(registry.createProvider("gdal", self._uri) if self._own_files else self._master.clone())
+        return _Copy(registry.createProvider("gdal", self._uri) if self._own_files else self._original.clone())
 
     def _use(self, copy: _Copy, work: Callable[[QgsRasterDataProvider], Result], size: int) -> Result:
         with copy as provider:
-            if self._reopens and copy.bytes_read and copy.bytes_read + size > self._most_bytes:
+            if self._reopens and copy.bytes_read and copy.bytes_read + size > self._reopen_after_bytes:
                 with self._lock:
                     provider.reloadData()
                 copy.bytes_read = 0

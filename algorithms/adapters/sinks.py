@@ -41,6 +41,7 @@ from ...drf.runtime.lasting_threads import on_lasting_thread
 from .crs import LayerCrs
 from .fields import as_features, fitted_to, opaque_type, wkb_type
 
+#: Features that are written between two chances to cancel. Not tuned.
 _FEATURES_PER_REPORT = 2000
 
 
@@ -56,12 +57,16 @@ class Rows:
 
 
 def _opaque_types(table: Table) -> dict[str, str]:
+    """Return PostgreSQL's type for each "opaque" field: binary data or JSON objects, which providers would empty."""
     types = {name: opaque_type(field, table.values(name)) for name, field in table.fields.items()}
     return {name: each for name, each in types.items() if each}
 
 
 class Sink:
-    """Creating one refuses, before the work, what it could not write. Its rows keep their attributes in `source`."""
+    """A layer to be written by a provider. Its rows keep their attributes in `source`.
+
+    Creating one refuses, before the work, what it could not write.
+    """
 
     is_database = False
 
@@ -71,7 +76,7 @@ class Sink:
         check_readable(source, name)
         self._name = name
         self._crs = crs
-        self._system = crs.crs if crs else QgsCoordinateReferenceSystem()
+        self._qgis_crs = crs.crs if crs else QgsCoordinateReferenceSystem()
         self._source = source
         self._context = context
         self._progress = progress
@@ -80,11 +85,11 @@ class Sink:
         """Draft the layer for `outputs` to publish, and return its number of rows. The first batch sets its type."""
         batches = (with_attributes(table, self._source) for table in tables)
         first = next(batches)
-        kind = wkb_type(first)
-        convert = partial(as_features, multipart=QgsWkbTypes.isMultiType(kind), database=self.is_database)
+        geometry_type = wkb_type(first)
+        convert = partial(as_features, multipart=QgsWkbTypes.isMultiType(geometry_type), database=self.is_database)
         fields, features = convert(first)
         later_features = chain.from_iterable(convert(table)[1] for table in batches)
-        rows = Rows(fields, kind, chain(features, later_features), _opaque_types(first))
+        rows = Rows(fields, geometry_type, chain(features, later_features), _opaque_types(first))
         with explain_write_errors(self._name):
             return self._write(rows, outputs)
 
@@ -96,7 +101,10 @@ class Sink:
         raise NotImplementedError
 
     def _batches(self, rows: Rows) -> Iterator[list[QgsFeature]]:
-        while batch := list(islice(rows.features, _FEATURES_PER_REPORT)):
+        while True:
+            batch = list(islice(rows.features, _FEATURES_PER_REPORT))
+            if not batch:
+                return
             self._progress.report(1)
             yield batch
 
@@ -108,7 +116,7 @@ def _open_layer(uri: str, name: str, provider: str) -> QgsVectorLayer:
     return layer
 
 
-def _stored(create: Callable[[], QgsVectorLayer], context: QgsProcessingContext) -> QgsVectorLayer:
+def _add_to_store(create: Callable[[], QgsVectorLayer], context: QgsProcessingContext) -> QgsVectorLayer:
     """Return a new layer in the context's store, whose CRS outlives this thread.
 
     QGIS caches each CRS with the thread that first asked for it, and empties it when that thread ends.
@@ -121,8 +129,10 @@ class TemporaryLayer(Sink):
     def _write(self, rows: Rows, outputs: Publication) -> int:
         if rows.wkb_type == Qgis.WkbType.Unknown:
             raise DrfError("A temporary layer cannot hold points or lines beside polygons. Save it as a GeoPackage.")
-        create = partial(QgsMemoryProviderUtils.createMemoryLayer, self._name, rows.fields, rows.wkb_type, self._system)
-        layer = _stored(create, self._context)
+        create = partial(
+            QgsMemoryProviderUtils.createMemoryLayer, self._name, rows.fields, rows.wkb_type, self._qgis_crs
+        )
+        layer = _add_to_store(create, self._context)
         self._id = layer.id()
         provider = layer.dataProvider()
         for batch in self._batches(rows):
@@ -136,7 +146,7 @@ class TemporaryLayer(Sink):
 
 
 class ProviderSink(Sink):
-    """A layer at a provider's `uri`. It is opened on a lasting thread, for the reason given in `_stored`."""
+    """A layer at a provider's `uri`. It is opened on a lasting thread, for the reason given in `_add_to_store`."""
 
     def __init__(self, provider: str, uri: str, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -144,10 +154,11 @@ class ProviderSink(Sink):
         self._uri = uri
         self.is_database = provider != "ogr"
 
-    def _refuse_opaque(self, is_written: Callable[[str], bool]) -> None:
+    def _refuse_opaque(self, is_at_risk: Callable[[str], bool]) -> None:
+        """Refuse an input with opaque values in a field for which `is_at_risk` is true."""
         if not self.is_database or self._source is None:
             return
-        for name in filter(is_written, _opaque_types(self._source)):
+        for name in filter(is_at_risk, _opaque_types(self._source)):
             if any(each is not None for each in self._source.values(name)):
                 raise DrfError(
                     f"QGIS would lose the binary data or JSON objects of the field '{name}' in {self._name}. "
@@ -158,7 +169,8 @@ class ProviderSink(Sink):
         if not self.is_database:
             return self._uri
         with explain_write_errors(self._name):
-            return _stored(partial(_open_layer, self._uri, self._name, self._provider), self._context).id()
+            open_layer = partial(_open_layer, self._uri, self._name, self._provider)
+            return _add_to_store(open_layer, self._context).id()
 
 
 class AppendedRows(ProviderSink):
@@ -177,7 +189,7 @@ class AppendedRows(ProviderSink):
         if not layer.dataProvider().capabilities() & Qgis.VectorProviderCapability.AddFeatures:
             raise OSError("it takes no new rows")
         self._is_shapefile = layer.storageType() == SHAPEFILE.driver
-        self._mapping.setSourceCrs(self._system)
+        self._mapping.setSourceCrs(self._qgis_crs)
         self._mapping.setDestinationCrs(layer.crs())
         self._mapping.setDestinationFields(layer.fields())
         self._mapping.setDestinationWkbType(layer.wkbType())
@@ -199,7 +211,8 @@ class AppendedRows(ProviderSink):
         # Not every format can take rows back, so every value is checked before the first is written.
         for feature in features:
             feature.setAttributes([self._fitted(*pair) for pair in zip(fields, feature.attributes(), strict=True)])
-        outputs.add_transaction(self._name, nullcontext(partial(on_lasting_thread, self._append, features)))
+        append = partial(on_lasting_thread, self._append, features)
+        outputs.add_transaction(self._name, nullcontext(append))
         return count
 
     def _fitted(self, field: QgsField, value: Any) -> Any:
@@ -233,7 +246,7 @@ class DatabaseTable(ProviderSink):
         self._refuse_opaque(lambda _: not self.holds_opaque)
 
     def _export(self, uri: str, rows: Rows, batches: Iterable[list[QgsFeature]]) -> int:
-        exporter = QgsVectorLayerExporter(uri, self._provider, rows.fields, rows.wkb_type, self._system, True)
+        exporter = QgsVectorLayerExporter(uri, self._provider, rows.fields, rows.wkb_type, self._qgis_crs, True)
         if exporter.errorCode() != Qgis.VectorExportResult.Success:
             raise OSError(exporter.errorMessage())
         count = 0
@@ -278,6 +291,7 @@ class PostgisTable(DatabaseTable):
         return f"{quoted_name(self._schema)}.{quoted_name(uri.table())}"
 
     def _try_empty_table(self) -> None:
+        """Create the draft table without rows, to refuse early a database that is read-only or lacks the CRS."""
         uri = self._draft.uri(False)
         self._export(uri, Rows(QgsFields(), Qgis.WkbType.Polygon, iter(()), {}), [])
         stored = _open_layer(uri, self._name, self._provider).crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
@@ -292,12 +306,14 @@ class PostgisTable(DatabaseTable):
             self._execute(f"DROP TABLE IF EXISTS {self._qualified(self._draft)}")
 
     def _swap(self) -> None:
+        """Replace the old table by the draft. A DO statement makes the steps one transaction."""
         steps = (
             f"BEGIN SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
             f"DROP TABLE IF EXISTS {self._qualified(self._target)};"
             f"ALTER TABLE {self._qualified(self._draft)} RENAME TO {quoted_name(self._target.table())}; END"
         )
-        self._execute("DO E'" + steps.replace("\\", "\\\\").replace("'", "''") + "'")
+        escaped = steps.replace("\\", "\\\\").replace("'", "''")
+        self._execute(f"DO E'{escaped}'")
 
     def _write(self, rows: Rows, outputs: Publication) -> int:
         outputs.hold(ExitStack()).callback(self._drop_draft)

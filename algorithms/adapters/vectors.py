@@ -21,6 +21,9 @@ from ...drf.progress import Progress
 from .crs import LayerCrs
 from .fields import plain_column
 
+#: Features that are read between two chances to cancel. Not tuned.
+_FEATURES_PER_REPORT = 5000
+
 
 @dataclass(frozen=True)
 class LayerOrigin:
@@ -34,11 +37,19 @@ class LayerOrigin:
 
 
 def _with_stored_values(table: Table, keys: list[int], origin: LayerOrigin) -> Table:
-    """QGIS knows a feature by GDAL's key for it, and may give only some features, in any order."""
+    """Return the table, corrected by what its GeoJSON file stores. An edited layer takes only the ids from that.
+
+    QGIS knows a feature by GDAL's key for it, and may give only some features, in any order.
+    """
     dataset = gdal.OpenEx(origin.geojson, gdal.OF_VECTOR, open_options=["NATIVE_DATA=YES"])
     texts = {row.GetFID(): row.GetNativeData() for row in dataset.GetLayer(0)}
-    features = [next(iter(parse_features(texts.get(key) or "{}")), {}) for key in keys]
-    return (with_stored_ids if origin.edited else with_stored_values)(table, features)
+    features = []
+    for key in keys:
+        parsed = parse_features(texts.get(key) or "{}")
+        features.append(parsed[0] if parsed else {})
+    if origin.edited:
+        return with_stored_ids(table, features)
+    return with_stored_values(table, features)
 
 
 def read_layer(
@@ -48,12 +59,16 @@ def read_layer(
     progress: Progress,
     origin: LayerOrigin,
 ) -> Layer:
-    request, shapes, rows, keys = QgsFeatureRequest(), list[bytes | None](), [], []
+    """Return a source's features. Curves become straight segments, and M values are dropped."""
+    shapes: list[bytes | None] = []
+    rows = []
+    keys = []
+    request = QgsFeatureRequest()
     if not attributes:
         request.setNoAttributes()
-    # The engine mends invalid polygons, where QGIS would stop at the first.
+    # The engine repairs invalid polygons, where QGIS would stop at the first.
     for feature in source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks):
-        if not len(shapes) % 5000:
+        if not len(shapes) % _FEATURES_PER_REPORT:
             progress.report(0)
         geometry = feature.geometry()
         if QgsWkbTypes.isCurvedType(geometry.wkbType()):
@@ -63,7 +78,8 @@ def read_layer(
         shapes.append(bytes(geometry.asWkb()) or None)
         keys.append(feature.id())
         rows.append(feature.attributes() if attributes else [])
-    columns, fields = {}, {}
+    columns = {}
+    fields = {}
     for number, field in enumerate(source.fields() if attributes else ()):
         fields[field.name()], values = plain_column(field, [row[number] for row in rows])
         columns[field.name()] = object_column(values)

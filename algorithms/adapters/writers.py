@@ -13,7 +13,7 @@ from ...drf.geometry.windows import Window
 from ...drf.output.rasters import CREATION_OPTIONS, JPEG_QUALITY, RasterPlan
 from .gdal_calls import checked
 
-#: A tile is compressed again by each flush that touches it.
+#: Writes are gathered up to this size, since each flush compresses again the tiles that it touches. Set by judgement.
 _BYTES_PER_FLUSH = 8_000_000
 
 
@@ -32,15 +32,16 @@ def _read_back(path: Path) -> str:
 
 @contextmanager
 def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.ndarray], None]]:
+    """Give a function that writes (bands, rows, columns) to a window of a GeoTIFF."""
     pending: list[tuple[Window, bytes]] = []
 
-    def write_window(at: Window, data: bytes) -> None:
-        out.WriteRaster(at.left, at.top, *at.shape[::-1], data)
+    def write_window(window: Window, data: bytes) -> None:
+        out.WriteRaster(window.left, window.top, *window.shape[::-1], data)
 
     def flush() -> None:
-        """Tiles must not linger in GDAL's cache, where they would pile up, and other threads could push them out."""
-        for at, data in pending:
-            checked(partial(write_window, at, data))
+        """Write out what is pending. In GDAL's cache, tiles would pile up, and other threads could push them out."""
+        for window, data in pending:
+            checked(partial(write_window, window, data))
         pending.clear()
         for number in range(1, len(plan.bands) + 1):
             checked(out.GetRasterBand(number).FlushCache)
@@ -68,6 +69,9 @@ def write_raster(path: Path, plan: RasterPlan) -> Iterator[Callable[[Window, np.
 
 
 def write_jpeg(path: Path, pixels: np.ndarray) -> None:
-    data, (rows, columns) = pixels.tobytes(), pixels.shape[:2]
-    if not QImage(data, columns, rows, 3 * columns, QImage.Format.Format_RGB888).save(str(path), "JPEG", JPEG_QUALITY):
+    """Write bytes shaped (rows, columns, 3)."""
+    rows, columns = pixels.shape[:2]
+    data = pixels.tobytes()  # the image does not copy it
+    image = QImage(data, columns, rows, 3 * columns, QImage.Format.Format_RGB888)
+    if not image.save(str(path), "JPEG", JPEG_QUALITY):
         raise OSError("the picture could not be saved")
