@@ -20,7 +20,8 @@ def main() -> int:
     folder = ROOT / "build" / "demo"
     folder.mkdir(parents=True, exist_ok=True)
     raster = Path(given).expanduser().resolve() if given else draw_town().save(folder)[0]
-    layer, preview = folder / "detected.gpkg", folder / "preview.png"
+    layer = folder / "detected.gpkg"
+    preview = folder / "preview.png"
     with tempfile.TemporaryDirectory() as profile:
         if shutil.which("qgis_process"):
             command = ["qgis_process", "run", "drf:detect", "--", f"INPUT={raster}", f"OUTPUT={layer}"]

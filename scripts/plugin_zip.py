@@ -12,24 +12,28 @@ _SHIPPED = (
     *("__init__.py", "plugin.py", "metadata.txt", "icon.svg", "LICENSE", "README.md", "CHANGELOG.md"),
     *("algorithms/**/*.py", "desktop/*.py", "drf/**/*.py", "drf/models/*.drf", "examples/*.model3", "docs/*"),
 )
+#: A zip keeps a file's Unix permissions in the upper 16 bits of its attributes.
+_FILE_ATTRIBUTES = 0o644 << 16
 
 
 def build(path: Path = ROOT / "dist" / f"{NAME}.zip") -> Path:
-    files = {
-        file.relative_to(ROOT).as_posix(): file.read_bytes() for pattern in _SHIPPED for file in ROOT.glob(pattern)
-    }
+    """Write the zip, and return its path."""
+    files = {}
+    for pattern in _SHIPPED:
+        for file in ROOT.glob(pattern):
+            files[file.relative_to(ROOT).as_posix()] = file.read_bytes()
     # QGIS lacks threadpoolctl, without which BLAS's threads halve the speed. Its command line is cut off,
     # since the plugin repository refuses the exec() in it.
-    for file in distribution("threadpoolctl").files or ():
-        if file.name in ("threadpoolctl.py", "LICENSE"):
-            files[f"drf/runtime/{file.name.replace('LICENSE', 'threadpoolctl-LICENSE')}"] = (
-                file.read_binary().partition(b"def _main(")[0]
-            )
+    for installed in distribution("threadpoolctl").files or ():
+        if installed.name in ("threadpoolctl.py", "LICENSE"):
+            name = installed.name.replace("LICENSE", "threadpoolctl-LICENSE")
+            content, _, _ = installed.read_binary().partition(b"def _main(")
+            files[f"drf/runtime/{name}"] = content
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in sorted(files.items()):
             member = zipfile.ZipInfo(f"{NAME}/{name}")
-            member.external_attr = 0o644 << 16
+            member.external_attr = _FILE_ATTRIBUTES
             archive.writestr(member, content, zipfile.ZIP_DEFLATED)
     return path
 

@@ -21,7 +21,8 @@ def _section(job: Job) -> str:
     lines += ["| QGIS | Command line | Meaning |", "|---|---|---|"]
     for option in job.options:
         key = f"**{option.key}**" if option.required else option.key
-        lines.append(f"| {key if job.group and option.in_qgis else ''} | `{option.flag}` | {option.description} |")
+        in_qgis = key if job.group and option.in_qgis else ""
+        lines.append(f"| {in_qgis} | `{option.flag}` | {option.description} |")
     return "\n".join(lines) + "\n"
 
 

@@ -12,6 +12,8 @@ if __name__ == "__main__":
     tools = ["--explicit-package-bases", "drf", "scripts", "training", "benchmarks"]
     plugin = [f"{NAME}/{each}" for each in ("__init__.py", "plugin.py", "algorithms", "desktop")]
     with tempfile.TemporaryDirectory() as folder:
+        # The plugin's relative imports need a parent folder with a valid package name.
         Path(folder, NAME).symlink_to(ROOT)
-        first = subprocess.call([*mypy, str(ROOT / ".mypy_cache/tools"), *tools], cwd=ROOT)
-        sys.exit(subprocess.call([*mypy, str(ROOT / ".mypy_cache/plugin"), *plugin], cwd=folder) or first)
+        tools_status = subprocess.call([*mypy, str(ROOT / ".mypy_cache/tools"), *tools], cwd=ROOT)
+        plugin_status = subprocess.call([*mypy, str(ROOT / ".mypy_cache/plugin"), *plugin], cwd=folder)
+        sys.exit(plugin_status or tools_status)
