@@ -1,4 +1,4 @@
-"""Memory that a thread keeps for the network. Fresh pages for every block would cost a tenth of the time."""
+"""Buffers that each thread reuses for the network. Allocating them for every block would cost a tenth of the time."""
 
 import math
 import threading
@@ -6,40 +6,48 @@ from collections.abc import Collection
 
 import numpy as np
 
-#: Blocks differ by a row and a column of windows, and growing for each larger one would mean fresh pages again.
+#: Buffers are this much larger than asked for, since blocks differ in size by a row and a column of windows.
 _HEADROOM = 1.4
-#: Starting on one keeps vector loads within cache lines, and lets Linux back the batches with such pages.
+#: The bytes in a huge page. Aligning to one keeps vector loads within cache lines, and lets Linux use such pages.
 _HUGE_PAGE = 2 << 20
-_kept = threading.local()
+_thread_buffers = threading.local()
 
 
-def _memory(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
-    pieces, size = vars(_kept), count * dtype.itemsize
-    if purpose not in pieces or len(pieces[purpose]) < size:
-        pieces.pop(purpose, None)  # the old piece goes first, so that the two are never held at once
-        # One page is spent on the start, and NumPy asks for huge pages only from 4 MB up.
-        piece = np.empty(int(size * _HEADROOM) + 3 * _HUGE_PAGE, np.uint8)
-        pieces[purpose] = piece[-piece.ctypes.data % _HUGE_PAGE :]
-    return pieces[purpose][:size].view(dtype)
+def _buffer(purpose: str, count: int, dtype: np.dtype) -> np.ndarray:
+    """Return `count` uninitialised values from the thread's buffer for `purpose`, which is replaced if too small."""
+    buffers = vars(_thread_buffers)
+    size = count * dtype.itemsize
+    if purpose not in buffers or len(buffers[purpose]) < size:
+        buffers.pop(purpose, None)  # free the old buffer first, so that the two are never held at once
+        # Up to one page is lost to alignment, and NumPy asks for huge pages only from 4 MB up.
+        unaligned = np.empty(int(size * _HEADROOM) + 3 * _HUGE_PAGE, np.uint8)
+        padding = -unaligned.ctypes.data % _HUGE_PAGE
+        buffers[purpose] = unaligned[padding:]
+    return buffers[purpose][:size].view(dtype)
 
 
 def scratch(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An array that lasts until the thread asks for the next. Windows gives fresh pages for any of a megabyte."""
-    return _memory("batch", math.prod(shape), dtype).reshape(shape)
+    """Return an uninitialised array that is valid until the thread's next call.
+
+    `np.empty` would be slower on Windows, which maps new pages for every array of a megabyte or more.
+    """
+    return _buffer("batch", math.prod(shape), dtype).reshape(shape)
 
 
 class Arena:
-    """Hands out flat arrays, each in the place of those no longer needed. The thread's next arena reuses them all."""
+    """Allocates flat arrays in one buffer, over those that are no longer needed. The thread's next arena reuses it."""
 
-    def __init__(self, most: int, dtype: np.dtype) -> None:
-        """Of the room for `most` values, only the part that gets used becomes resident."""
-        self._memory = _memory("layers", most, dtype)
-        self._places: list[tuple[int, int]] = []
+    def __init__(self, capacity: int, dtype: np.dtype) -> None:
+        """Reserve room for `capacity` values. Only the part that gets used takes up physical memory."""
+        self._memory = _buffer("layers", capacity, dtype)
+        self._spans: list[tuple[int, int]] = []
 
     def take(self, size: int, needed: Collection[int | None]) -> np.ndarray:
-        """`needed` numbers the earlier arrays that must stay as they are."""
+        """Return the first gap of `size` values. `needed` numbers the earlier arrays that must not be overwritten."""
+        occupied = sorted(span for number, span in enumerate(self._spans) if number in needed)
         start = 0
-        for first, last in sorted(place for number, place in enumerate(self._places) if number in needed):
-            start = last if first < start + size else start
-        self._places.append((start, start + size))
+        for span_start, span_stop in occupied:
+            if span_start < start + size:
+                start = span_stop
+        self._spans.append((start, start + size))
         return self._memory[start : start + size]

@@ -1,24 +1,44 @@
-"""Adam for a network whose normalisation has been folded into its weights."""
+"""Adam (Kingma and Ba, 2015), for a network whose batch normalisation has been merged into its weights."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+#: The newest gradient's share of the running mean: 1 - β₁, as in the paper.
+_MEAN_RATE = 0.1
+#: Its share of the running mean square: 1 - β₂. The paper has 0.001; this was set by judgement.
+_SQUARE_RATE = 0.01
+#: Prevents division by zero, as in the paper.
+_EPSILON = 1e-8
+
+
+def _step_scale(weight: np.ndarray) -> np.ndarray | np.float32:
+    """Return the root mean square of a kernel per output channel, or 1 for a bias."""
+    return np.sqrt((weight**2).mean((0, 1, 2))) if weight.ndim > 1 else np.float32(1)
+
 
 class Adam:
-    """Folding leaves each channel at a scale of its own, so each steps in proportion to its weights."""
+    """Holds a copy of the weights, and updates it.
+
+    Merging the normalisation leaves each channel at its own scale, so its steps are in proportion to its weights.
+    """
 
     def __init__(self, weights: Sequence[np.ndarray]) -> None:
-        self.weights = [each.copy() for each in weights]
-        self._scales = [np.sqrt((each**2).mean((0, 1, 2))) if each.ndim > 1 else np.float32(1) for each in weights]
-        self._means, self._squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
+        self.weights = [weight.copy() for weight in weights]
+        self._scales = [_step_scale(weight) for weight in weights]
+        self._means = [np.zeros_like(weight) for weight in weights]
+        self._squares = [np.zeros_like(weight) for weight in weights]
         self._steps = 0
 
     def step(self, gradients: Sequence[np.ndarray], rate: float) -> None:
+        """Update `weights` in place, at the learning rate `rate`."""
         self._steps += 1
-        rate *= (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        # Both running means start at zero, which these correct for.
+        mean_correction = 1 - (1 - _MEAN_RATE) ** self._steps
+        square_correction = 1 - (1 - _SQUARE_RATE) ** self._steps
+        rate *= square_correction**0.5 / mean_correction
         parts = zip(self.weights, gradients, self._means, self._squares, self._scales, strict=True)
         for weight, gradient, mean, square, scale in parts:
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            weight -= rate * scale * mean / (np.sqrt(square) + 1e-8)
+            mean += _MEAN_RATE * (gradient - mean)
+            square += _SQUARE_RATE * (gradient * gradient - square)
+            weight -= rate * scale * mean / (np.sqrt(square) + _EPSILON)

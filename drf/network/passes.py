@@ -13,8 +13,9 @@ from .arena import Arena
 from .convolution import folded, pointwise, unfolding, winograd, winograd_gradient
 from .tiles import TILE, Tiles, buffer_size, grid_shape
 
-#: The network was trained on (byte - GREY) / CONTRAST.
-_GREY, _CONTRAST = 128, 64
+# The network was trained on (byte - _INPUT_MEAN) / _INPUT_SCALE.
+_INPUT_MEAN = 128
+_INPUT_SCALE = 64
 
 
 def apply(
@@ -26,33 +27,45 @@ def apply(
     skip: Tiles | None = None,
     rectify: bool = False,
 ) -> Tiles:
+    """Fill and return `out`: convolve `x` as `layer` says, add `skip`, and apply ReLU if `rectify`.
+
+    `x` is the previous layer's output, or the picture as bytes shaped (rows, columns, bands).
+    """
     if not isinstance(x, Tiles):
-        batches = pointwise(x, kernel / _CONTRAST, bias - kernel.sum((0, 1, 2)) * (_GREY / _CONTRAST), layer.fold, out)
+        # Scaling the kernel and the bias costs less than scaling the pixels.
+        byte_kernel = kernel / _INPUT_SCALE
+        byte_bias = bias - kernel.sum((0, 1, 2)) * (_INPUT_MEAN / _INPUT_SCALE)
+        batches = pointwise(x, byte_kernel, byte_bias, layer.fold, out)
     elif layer.size == 3:
         batches = winograd(x, kernel, bias, out)
     elif layer.unfold > 1:
         batches = unfolding(x, kernel, bias, out)
     else:
         batches = pointwise(x, kernel, bias, layer.fold, out)
-    computed, zeros = out.computed, np.empty(0)
+    computed = out.computed
+    zeros = np.empty(0)  # NumPy compares with an array faster than with a scalar
     for batch in batches:
-        done = computed[:, :, batch]
+        result = computed[:, :, batch]
         if skip is not None:
-            done += skip.under(out, batch)
-        if rectify:  # NumPy compares with an array faster than with a scalar
-            zeros = zeros if len(zeros) else np.zeros_like(done[0, 0])
-            np.maximum(done, zeros[: done.shape[2]], out=done)
+            result += skip.values_at(out, batch)
+        if rectify:
+            if not len(zeros):  # the first batch is the largest
+                zeros = np.zeros_like(result[0, 0])
+            np.maximum(result, zeros[: result.shape[2]], out=result)
     out.clear_overhang()
     return out
 
 
 def touched_tiles(wanted: np.ndarray, stride: int) -> np.ndarray:
-    """The tiles of a layer with cells of `stride` pixels that touch a wanted patch."""
-    if (by := TILE * stride // PATCH) <= 1:
-        return enlarge(wanted, PATCH // (TILE * stride))
-    padded = np.zeros(np.multiply(grid_shape(wanted.shape, by), by), bool)
+    """Return a mask of the tiles that touch a `wanted` patch, in a layer with cells of `stride` pixels."""
+    tile_side = TILE * stride
+    patches_per_tile = tile_side // PATCH
+    if patches_per_tile <= 1:
+        return enlarge(wanted, PATCH // tile_side)
+    tile_grid = grid_shape(wanted.shape, patches_per_tile)
+    padded = np.zeros(np.multiply(tile_grid, patches_per_tile), bool)
     padded[: wanted.shape[0], : wanted.shape[1]] = wanted
-    return reduce_cells(np.logical_or, padded, by)
+    return reduce_cells(np.logical_or, padded, patches_per_tile)
 
 
 def outputs(
@@ -62,48 +75,96 @@ def outputs(
     wanted: np.ndarray | None = None,
     keep: bool = False,
 ) -> Iterator[Tiles]:
-    """Each layer's output in turn, for bytes shaped (rows, columns, 3). The last one is not unfolded.
+    """Yield each layer's output in turn, for bytes shaped (rows, columns, 3). The last one is not unfolded.
 
     Only tiles that touch a `wanted` patch are computed, and the caller may clear patches between layers.
-    Without `keep`, an output lasts only as long as later layers need it.
+    Without `keep`, an output is overwritten once no later layer needs it.
     """
-    wanted = np.ones(grid_shape(pixels.shape, PATCH), bool) if wanted is None else wanted
+    if wanted is None:
+        wanted = np.ones(grid_shape(pixels.shape, PATCH), bool)
     layers = [*layers[:-1], replace(layers[-1], width=len(weights[-1]), unfold=1)]
-    shapes = [(pixels.shape[0] // each, pixels.shape[1] // each) for each in strides(layers)]
-    most = sum(
-        buffer_size(math.prod(grid_shape(shape)), layer.width) for layer, shape in zip(layers, shapes, strict=True)
-    )
-    dtype, done, plans = weights[0].dtype, list[Tiles](), dict[object, Tiles]()
-    arena = None if keep else Arena(most, dtype)
+    shapes = [(pixels.shape[0] // stride, pixels.shape[1] // stride) for stride in strides(layers)]
+    dtype = weights[0].dtype
+    capacity = 0
+    for layer, shape in zip(layers, shapes, strict=True):
+        capacity += buffer_size(math.prod(grid_shape(shape)), layer.width)
+    arena = None if keep else Arena(capacity, dtype)
+    results: list[Tiles] = []
+    # Tiles without channels, which only say where to compute. Layers of one shape share them while `wanted` stays.
+    templates: dict[object, Tiles] = {}
     for number, (layer, shape) in enumerate(zip(layers, shapes, strict=True)):
-        # Patches are only ever cleared, so their count tells whether an earlier layer's tiles still hold.
-        if (key := (shape, np.count_nonzero(wanted))) not in plans:
-            plans[key] = Tiles.blank(shape, 0, dtype, touched_tiles(wanted, len(pixels) // shape[0]))
-        plan, needed = plans[key], {number - 1, *(each.skip for each in layers[number:])}
-        size = buffer_size(plan.places.shape[1], layer.width)
-        out = plan.blank_in(arena.take(size, needed) if arena else np.empty(size, dtype))
-        x, skip = done[-1] if done else pixels, None if layer.skip is None else done[layer.skip]
-        done.append(apply(layer, x, weights[2 * number], weights[2 * number + 1], out, skip, number < len(layers) - 1))
+        # Patches are only ever cleared, so their count tells whether `wanted` has changed.
+        key = (shape, np.count_nonzero(wanted))
+        if key not in templates:
+            stride = len(pixels) // shape[0]
+            templates[key] = Tiles.blank(shape, 0, dtype, touched_tiles(wanted, stride))
+        template = templates[key]
+        size = buffer_size(template.places.shape[1], layer.width)
+        still_needed = {number - 1, *(later.skip for later in layers[number:])}
+        memory = arena.take(size, still_needed) if arena else np.empty(size, dtype)
+        out = template.blank_in(memory)
+
+        x = results[-1] if results else pixels
+        skip = None if layer.skip is None else results[layer.skip]
+        kernel = weights[2 * number]
+        bias = weights[2 * number + 1]
+        apply(layer, x, kernel, bias, out, skip, rectify=number < len(layers) - 1)
+        results.append(out)
         yield out
 
 
 def forward(
     layers: Sequence[Layer], weights: Sequence[np.ndarray], pixels: np.ndarray, tape: list[Tiles] | None = None
 ) -> np.ndarray:
-    """The outputs for all of a picture, shaped (rows, columns, outputs). `tape` collects what `backward` needs."""
+    """Return the outputs for a whole picture: (rows, columns, outputs), in the last layer's cells.
+
+    The hidden layers' outputs, which `backward` needs, are appended to `tape`.
+    """
     *hidden, last = outputs(layers, weights, pixels, keep=tape is not None)
     if tape is not None:
         tape.extend(hidden)
     return np.moveaxis(last.planes(layers[-1].unfold), 0, 2)
 
 
-def _pointwise_gradient(x: Tiles | np.ndarray, fold: int, other: Tiles) -> np.ndarray:
-    """Σ over the cells of `other` of (the folded cells of `x` under it) ⊗ (its own channels)."""
-    products = (
-        matmul(inputs.reshape(-1, inputs.shape[3]).T, other.computed[:, :, batch].reshape(-1, other.values.shape[3]))
-        for batch, inputs in folded(x, fold, other)
-    )
-    return sum(products, np.zeros(1, other.values.dtype))
+def _pointwise_gradient(fine: Tiles | np.ndarray, fold: int, coarse: Tiles) -> np.ndarray:
+    """Return the outer product of the channels of the folded `fine` and of `coarse`, summed over all cells.
+
+    For a layer's input and the gradient of its output, that is the gradient of its 1 × 1 kernel.
+    """
+    total = np.zeros(1, coarse.values.dtype)
+    for batch, inputs in folded(fine, fold, coarse):
+        fine_cells = inputs.reshape(-1, inputs.shape[3])
+        coarse_cells = coarse.computed[:, :, batch].reshape(-1, coarse.values.shape[3])
+        total = total + matmul(fine_cells.T, coarse_cells)
+    return total
+
+
+def _kernel_gradient(layer: Layer, x: Tiles, gradient: Tiles) -> np.ndarray:
+    """Return the gradient of a layer's kernel, from its input `x` and the gradient of its output."""
+    if layer.size == 3:
+        return winograd_gradient(x, gradient)
+    if layer.unfold > 1:
+        return _pointwise_gradient(gradient, layer.unfold, x).T
+    return _pointwise_gradient(x, layer.fold, gradient)
+
+
+def _bias_gradient(layer: Layer, gradient: Tiles, dtype: np.dtype) -> np.ndarray:
+    """Return the gradient of a layer's bias, which has a value per channel before unfolding."""
+    summed_over_tiles = matmul(np.ones(gradient.values.shape[2], dtype), gradient.values)
+    per_cell = summed_over_tiles.reshape(-1, layer.unfold, TILE // layer.unfold, layer.unfold, layer.width)
+    return per_cell.sum((0, 2)).ravel()
+
+
+def _input_gradient(layer: Layer, x: Tiles, kernel: np.ndarray, gradient: Tiles, from_skips: Tiles | None) -> Tiles:
+    """Return the gradient of a layer's input `x` before its ReLU, including what skip connections pass back."""
+    # The transpose of a layer is the same kind of layer, with its kernel mirrored and its fold and unfold swapped.
+    transposed = Layer(x.values.shape[3], layer.size, fold=layer.unfold, unfold=layer.fold)
+    mirrored = np.ascontiguousarray(kernel[::-1, ::-1].swapaxes(2, 3))
+    no_bias = np.zeros(kernel.shape[2], kernel.dtype)
+    result = Tiles.blank(x.shape, transposed.width, kernel.dtype)
+    apply(transposed, gradient, mirrored, no_bias, result, from_skips)
+    np.multiply(result.values, x.values > 0, out=result.values)
+    return result
 
 
 def backward(
@@ -111,34 +172,27 @@ def backward(
     weights: Sequence[np.ndarray],
     pixels: np.ndarray,
     tape: Sequence[Tiles],
-    of_outputs: np.ndarray,
+    output_gradient: np.ndarray,
 ) -> list[np.ndarray]:
-    """The gradient of each of `weights`, from that of the outputs."""
-    gradient, gradients, through_skips = Tiles.of(of_outputs), list[np.ndarray](), dict[int, Tiles]()
+    """Return the gradient of each of `weights`, by backpropagation. `tape` is the list that `forward` filled."""
+    gradient = Tiles.of(output_gradient)
+    weight_gradients: list[np.ndarray] = []
+    # What skip connections pass back, by the number of the layer whose output they read.
+    skip_gradients: dict[int, Tiles] = {}
     for number, layer in reversed(list(enumerate(layers))):
         kernel = weights[2 * number]
-        if layer.skip is not None:
-            earlier = through_skips.get(layer.skip)
-            through_skips[layer.skip] = (
-                replace(gradient, values=gradient.values + earlier.values) if earlier else gradient
-            )
-        sums = matmul(np.ones(gradient.values.shape[2], kernel.dtype), gradient.values)
-        of_bias = sums.reshape(-1, layer.unfold, TILE // layer.unfold, layer.unfold, layer.width).sum((0, 2)).ravel()
-        if not number:
-            of_kernel = (_pointwise_gradient(pixels, layer.fold, gradient) - _GREY * of_bias) / _CONTRAST
-            return [of_kernel[None, None], of_bias, *gradients]
-        x = tape[number - 1]
-        if layer.size == 3:
-            of_kernel = winograd_gradient(x, gradient)
-        elif layer.unfold > 1:
-            of_kernel = _pointwise_gradient(gradient, layer.unfold, x).T
+        if layer.skip in skip_gradients:
+            summed = gradient.values + skip_gradients[layer.skip].values
+            skip_gradients[layer.skip] = replace(gradient, values=summed)
+        elif layer.skip is not None:
+            skip_gradients[layer.skip] = gradient
+        bias_gradient = _bias_gradient(layer, gradient, kernel.dtype)
+        if number == 0:  # its input is the picture, in unscaled bytes
+            unscaled = _pointwise_gradient(pixels, layer.fold, gradient)
+            kernel_gradient = (unscaled - _INPUT_MEAN * bias_gradient) / _INPUT_SCALE
         else:
-            of_kernel = _pointwise_gradient(x, layer.fold, gradient)
-        gradients[:0] = [of_kernel.reshape(kernel.shape), of_bias]
-        # The way back is the same kind of layer, with its kernel mirrored and its fold and unfold swapped.
-        mirrored = np.ascontiguousarray(kernel[::-1, ::-1].swapaxes(2, 3))
-        reverse = Layer(x.values.shape[3], layer.size, fold=layer.unfold, unfold=layer.fold)
-        no_bias, before = np.zeros(kernel.shape[2], kernel.dtype), Tiles.blank(x.shape, reverse.width, kernel.dtype)
-        gradient = apply(reverse, gradient, mirrored, no_bias, before, through_skips.pop(number - 1, None))
-        np.multiply(gradient.values, x.values > 0, out=gradient.values)
-    return gradients
+            x = tape[number - 1]
+            kernel_gradient = _kernel_gradient(layer, x, gradient)
+            gradient = _input_gradient(layer, x, kernel, gradient, skip_gradients.pop(number - 1, None))
+        weight_gradients = [kernel_gradient.reshape(kernel.shape), bias_gradient, *weight_gradients]
+    return weight_gradients

@@ -1,7 +1,7 @@
 """Skipping plainly empty ground.
 
-A tiny network, the scout, picks the patches around which the real one runs. Gates after some of the real one's layers
-then drop the patches where those see nothing, so that the finest layers run on little more than the buildings.
+A tiny network, the scout, picks the patches around which the main network runs. A gate is a logistic classifier on
+one of the main network's layers. It drops more patches, so that the finest layers run on little but the buildings.
 Skipped ground reads as zeros, as does the ground beyond a picture's edge.
 """
 
@@ -15,8 +15,8 @@ from .architecture import CONTEXT, PATCH, Layer, strides
 from .passes import apply, forward, outputs, touched_tiles
 from .tiles import Tiles
 
-#: The log-odds of a building or an outline on skipped ground.
-_EMPTY = -8
+#: The log-odds of a building or an outline on skipped ground: a probability of 0.0003, which stands for 0.
+_SKIPPED_LOG_ODDS = -8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,9 @@ class Shortcuts:
     gates: dict[int, tuple[np.ndarray, np.ndarray]]
 
     def scouted(self, pixels: np.ndarray, caution: float = 0) -> np.ndarray:
-        """The patches that may hold a building, and those next to them."""
-        return dilate(forward(self.scout, self.scout_weights, pixels)[..., 0] > -caution, 1)
+        """Return a mask of the patches that may hold a building, and of their neighbours."""
+        log_odds = forward(self.scout, self.scout_weights, pixels)[..., 0]
+        return dilate(log_odds > -caution, 1)
 
     def forward(
         self,
@@ -40,14 +41,21 @@ class Shortcuts:
         needed: np.ndarray,
         caution: float = 0,
     ) -> Tiles:
-        """The last layer's output on the `needed` patches. `caution` is in log-odds, and keeps more of them."""
-        needed, cells = needed & self.scouted(pixels, caution), strides(layers)
-        # Without its surroundings, a stretch of road looks like a roof. `needed` has one ring of them already.
+        """Return the last layer's output on those of the `needed` patches that the scout and the gates keep.
+
+        `caution` lowers their threshold by so many log-odds, so that they keep more.
+        """
+        needed = needed & self.scouted(pixels, caution)
+        cell_sides = strides(layers)
+        # Without its context, a stretch of road looks like a roof. `needed` includes one patch of context already.
         wanted = dilate(needed, CONTEXT // PATCH - 1)
         for number, tiles in enumerate(outputs(layers, weights, pixels, wanted)):
             if number in self.gates:
-                patches = Tiles.blank(wanted.shape, 1, tiles.values.dtype, touched_tiles(wanted, PATCH))
-                apply(Layer(1, size=1, fold=PATCH // cells[number]), tiles, *self.gates[number], patches)
-                wanted &= needed & (patches.planes()[0] > -caution)
-        tiles.values[:, :, 0] = _EMPTY
+                kernel, bias = self.gates[number]
+                gate = Layer(1, size=1, fold=PATCH // cell_sides[number])
+                log_odds = Tiles.blank(wanted.shape, 1, tiles.values.dtype, touched_tiles(wanted, PATCH))
+                apply(gate, tiles, kernel, bias, log_odds)
+                # In place, since `outputs` reads this mask again before each layer.
+                wanted &= needed & (log_odds.planes()[0] > -caution)
+        tiles.values[:, :, 0] = _SKIPPED_LOG_ODDS  # tile 0 stands for all skipped tiles
         return tiles
