@@ -1,4 +1,4 @@
-"""A random field over sites: what every model makes of a picture, and all that inference sees."""
+"""A random field over sites: the output of every model, and the input of inference."""
 
 from dataclasses import dataclass, replace
 
@@ -15,15 +15,19 @@ class Field:
     """
 
     sites: Sites
+    #: Per site: its log-odds of being a structure, before its neighbours are considered.
     association: np.ndarray
-    #: One per edge, never negative.
+    #: Per edge: how strongly its two sites tend to have the same label. It is never negative.
     coupling: np.ndarray
     #: Edges with a coupling under this run along outlines and party walls.
     wall: float = 0.0
 
     def shifted(self, offset: float) -> "Field":
-        return replace(self, association=self.association + np.float32(offset)) if offset else self
+        """Return the field with `offset`, in log-odds, added to every association."""
+        if not offset:
+            return self
+        return replace(self, association=self.association + np.float32(offset))
 
     def on_walls(self) -> np.ndarray:
-        """The sites that have such an edge."""
+        """Return a mask of the sites that have an edge with a coupling under `wall`."""
         return self.sites.touched_by(self.coupling < self.wall)
