@@ -12,23 +12,36 @@ from ..geometry.polygons import has_polygons
 from ..geometry.tables import Table
 from ..options import COLUMN, LABEL, ROW
 
-POSITIVE, NEGATIVE, UNKNOWN = 1, 0, -1
+# The classes of a polygon: a structure, background, or not labelled.
+POSITIVE = 1
+NEGATIVE = 0
+UNKNOWN = -1
+
+# Two of the labels in a site grid, as in `options.SITE_CLASSES`.
+_BUILDING = 1
+_OTHER_STRUCTURE = 2
+#: An error message lists at most this many of a field's values.
+_MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
 class Labels:
+    """A layer's polygons, each with its class."""
+
     shapes: Shapes
     #: POSITIVE, NEGATIVE or UNKNOWN, per polygon.
     classes: np.ndarray
-    #: A site grid: its squares only say which sites touch a structure, and nothing about other ground.
+    #: Whether it is a site grid, whose squares only say which sites touch a structure, and nothing about other ground.
     coarse: bool = False
-    #: Of a site grid in which only buildings count: the sites that are marked as other structure.
+    #: For a site grid in which only buildings are positive: a mask of the sites marked as other structure.
     others: np.ndarray | None = None
 
 
 def _comparable(value: object) -> str | float | None:
-    """So that 1, 1.0, True and "1" are one value. None for an empty one."""
-    text = "" if value is None or value is np.ma.masked else str(value).strip().casefold()
+    """Return an attribute in a form in which 1, 1.0, True and "1" are equal, or None if it is empty."""
+    if value is None or value is np.ma.masked:
+        return None
+    text = str(value).strip().casefold()
     try:
         number = float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
@@ -36,13 +49,25 @@ def _comparable(value: object) -> str | float | None:
     return None if math.isnan(number) else number
 
 
+def _class_of(value: str | float | None, positive_values: Collection[object]) -> int:
+    if value is None:
+        return UNKNOWN
+    is_positive = value in positive_values if positive_values else value != 0
+    return POSITIVE if is_positive else NEGATIVE
+
+
 def choose_labels(
     table: Table, crs: Crs | None, name: str, field: str | None = None, positive: Collection[object] = ()
 ) -> Labels:
-    """Without a field, every polygon is a structure. With one, those whose value is in `positive`, or is not 0."""
+    """Classify the polygons of a layer, which error messages call `name`.
+
+    Without a `field`, every polygon is a structure. With one, the structures are those whose value is in `positive`,
+    or, if that is empty, is not 0. A site grid is recognised by its fields, and by default its buildings are positive.
+    """
     coarse = {ROW, COLUMN, LABEL} <= set(table.columns)
     if coarse:
-        field, positive = field or LABEL, positive or [1]
+        field = field or LABEL
+        positive = positive or [_BUILDING]
     shapes = Shapes(table.geometries, crs, name)
     if not has_polygons(table.geometries):
         raise DrfError(f"There are no polygons in {name}. Draw some structures first.")
@@ -52,14 +77,22 @@ def choose_labels(
         return Labels(shapes, np.full(len(table), POSITIVE))
     if field not in table.columns:
         raise DrfError(f"{name} has no field '{field}'. It has: {', '.join(table.columns) or 'none'}.")
-    values, wanted = [_comparable(each) for each in table.columns[field]], {_comparable(each) for each in positive}
-    if not wanted and len(kinds := set(values) - {None}) > 1 and any(isinstance(each, str) for each in kinds):
-        listed = ", ".join(sorted(map(str, kinds))[:10])
-        raise DrfError(f"Say which values of '{field}' mean a structure (POSITIVE). It holds: {listed}.")
-    classes = np.array([UNKNOWN if each is None else each in wanted if wanted else each != 0 for each in values], int)
+
+    values = [_comparable(value) for value in table.columns[field]]
+    positive_values = {_comparable(value) for value in positive}
+    if not positive_values:
+        distinct = set(values) - {None}
+        if len(distinct) > 1 and any(isinstance(value, str) for value in distinct):
+            listed = ", ".join(sorted(map(str, distinct))[:_MAX_LISTED])
+            raise DrfError(f"Say which values of '{field}' mean a structure (POSITIVE). It holds: {listed}.")
+    classes = np.array([_class_of(value, positive_values) for value in values], int)
     if POSITIVE not in classes:
-        seen = ", ".join(sorted({str(each) for each in table.columns[field]})[:10])
+        texts = {str(value) for value in table.columns[field]}
+        listed = ", ".join(sorted(texts)[:_MAX_LISTED])
         raise DrfError(
-            f"The labels hold one class only: none in {name} is positive. Its field '{field}' holds: {seen}."
+            f"The labels hold one class only: none in {name} is positive. Its field '{field}' holds: {listed}."
         )
-    return Labels(shapes, classes, coarse, np.equal(np.array(values, object), 2) if coarse and wanted == {1} else None)
+    others = None
+    if coarse and positive_values == {_BUILDING}:
+        others = np.equal(np.array(values, object), _OTHER_STRUCTURE)
+    return Labels(shapes, classes, coarse, others)
