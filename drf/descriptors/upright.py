@@ -7,6 +7,8 @@ from .orientation import orientations
 
 
 def describe(view: View) -> dict[str, np.ndarray]:
-    return {
-        f"upright_{scale}": np.abs(np.sin(each.peaks[0])) for scale, each in enumerate(view.shared(orientations), 1)
-    }
+    """Return, per scale, 0 where the strongest edges are vertical, rising to 1 where they are horizontal."""
+    columns = {}
+    for scale, directions in enumerate(view.shared(orientations), 1):
+        columns[f"upright_{scale}"] = np.abs(np.sin(directions.peaks[0]))
+    return columns

@@ -1,4 +1,4 @@
-"""Bag of visual words: each small patch counts for the nearest of a vocabulary that k-means learned."""
+"""Bag of visual words: each small patch is assigned to the nearest word of a vocabulary that k-means learned."""
 
 from collections.abc import Sequence
 
@@ -9,57 +9,82 @@ from ..imagery.ortho import Picture
 from ..runtime.blas import matmul
 from ._view import View
 
+# These numbers were set by judgement. Saved vocabularies rely on those that define a patch's vector.
+#: The size of the vocabulary.
 WORDS = 96
+#: The side of a patch, in pixels.
 SIDE = 5
-_LEARNED_FROM = 60_000
+#: About how many patches the vocabulary is learned from.
+_TRAINING_PATCHES = 60_000
+#: The rounds of k-means.
+_KMEANS_ROUNDS = 20
+#: Added to a pattern's sum of squares before it is normalised, so that noise on flat ground stays faint.
+_CONTRAST_FLOOR = 4000
+# The differences in brightness, red - green and blue - green that count as much as a full-contrast pattern.
+_BRIGHTNESS_UNIT = 100
+_RED_UNIT = 25
+_BLUE_UNIT = 35
+#: Words are assigned to this many rows at a time, to keep the matrix of distances small.
+_STRIP_ROWS = 8
 
 
-def _neighbourhoods(pixels: np.ndarray) -> np.ndarray:
-    """The green band around each pixel: (rows, columns, SIDE, SIDE)."""
-    return sliding_window_view(np.pad(pixels[..., 1], SIDE // 2, "edge"), (SIDE, SIDE))
+def _patches(pixels: np.ndarray) -> np.ndarray:
+    """Return the green band around each pixel: (rows, columns, SIDE, SIDE)."""
+    padded = np.pad(pixels[..., 1], SIDE // 2, "edge")
+    return sliding_window_view(padded, (SIDE, SIDE))
 
 
-def _vectors(neighbourhoods: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """A column per patch: its pattern with the contrast evened out, then its brightness and colour."""
-    pattern = np.moveaxis(neighbourhoods, (-2, -1), (0, 1)).astype(np.float32, order="C").reshape(SIDE * SIDE, -1)
+def _vectors(patches: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Return a column per patch: its pattern with normalised contrast, its brightness, and its centre's colour."""
+    pattern = np.moveaxis(patches, (-2, -1), (0, 1)).astype(np.float32, order="C")
+    pattern = pattern.reshape(SIDE * SIDE, -1)
     red, green, blue = colours[..., :3].reshape(-1, 3).T.astype(np.float32)
     mean = pattern.mean(0)
     pattern -= mean
-    pattern /= np.sqrt((pattern * pattern).sum(0) + 4000)
-    return np.vstack([pattern, mean / 100, (red - green) / 25, (blue - green) / 35])
+    pattern /= np.sqrt((pattern * pattern).sum(0) + _CONTRAST_FLOOR)
+    return np.vstack([pattern, mean / _BRIGHTNESS_UNIT, (red - green) / _RED_UNIT, (blue - green) / _BLUE_UNIT])
 
 
-def _nearest(vectors: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
+def _nearest_words(vectors: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
+    """Return the number of the word nearest to each column of `vectors`."""
+    # The word w that is nearest to v has the largest v·w - |w|² / 2.
     closeness = matmul(vectors.T, vocabulary.T)
     closeness -= (vocabulary * vocabulary).sum(1) / 2
     return closeness.argmax(1)
 
 
 def learn(pictures: Sequence[Picture], rng: np.random.Generator) -> np.ndarray:
+    """Return the vocabulary, with a row per word, by k-means on random patches."""
     samples = []
-    for picture in (each for each in pictures if each.valid.any()):
-        drawn = rng.choice(np.flatnonzero(picture.valid), _LEARNED_FROM // len(pictures) + 1)
-        where = np.unravel_index(drawn, picture.valid.shape)
-        samples.append(_vectors(_neighbourhoods(picture.pixels)[where], picture.pixels[where]))
+    for picture in pictures:
+        if not picture.valid.any():
+            continue
+        drawn = rng.choice(np.flatnonzero(picture.valid), _TRAINING_PATCHES // len(pictures) + 1)
+        centres = np.unravel_index(drawn, picture.valid.shape)
+        samples.append(_vectors(_patches(picture.pixels)[centres], picture.pixels[centres]))
     vectors = np.hstack(samples)
     vocabulary = vectors[:, rng.choice(vectors.shape[1], WORDS)].T.copy()
-    for _ in range(20):
-        word = _nearest(vectors, vocabulary)
-        # Counting the old centre as a member keeps a word that has won nothing where it is.
-        sums = vocabulary + np.array([np.bincount(word, row, WORDS) for row in vectors]).T
-        vocabulary = (sums / (np.bincount(word, minlength=WORDS)[:, None] + 1)).astype(np.float32)
+    for _ in range(_KMEANS_ROUNDS):
+        words = _nearest_words(vectors, vocabulary)
+        sums = np.array([np.bincount(words, row, WORDS) for row in vectors]).T
+        counts = np.bincount(words, minlength=WORDS)[:, None]
+        # The old centre counts as a member, so that a word without patches stays where it is.
+        vocabulary = ((vocabulary + sums) / (counts + 1)).astype(np.float32)
     return vocabulary
 
 
 def describe(view: View) -> dict[str, np.ndarray]:
-    neighbourhoods, colours = (
-        _neighbourhoods(view.picture.pixels)[:: view.step, :: view.step],
-        view.thinned.picture.pixels,
-    )
-    vocabulary, strips = view.learned["words"], (np.s_[top : top + 8] for top in range(0, len(colours), 8))
-    words = np.concatenate([_nearest(_vectors(neighbourhoods[rows], colours[rows]), vocabulary) for rows in strips])
-    return {
-        f"word{number}_{scale}": column
-        for scale, shares in enumerate(view.thinned.histograms(words, len(vocabulary))[:2], 1)
-        for number, column in enumerate(np.sqrt(shares).T, 1)
-    }
+    """Return the square root of each word's share of the patches, at the two finer scales."""
+    patches = _patches(view.picture.pixels)[:: view.step, :: view.step]
+    colours = view.subsampled.picture.pixels
+    vocabulary = view.learned["words"]
+    strips = []
+    for top in range(0, len(colours), _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS)
+        strips.append(_nearest_words(_vectors(patches[rows], colours[rows]), vocabulary))
+    histograms = view.subsampled.histograms(np.concatenate(strips), len(vocabulary))
+    columns = {}
+    for scale, shares in enumerate(histograms[:2], 1):
+        for number, column in enumerate(np.sqrt(shares).T, 1):
+            columns[f"word{number}_{scale}"] = column
+    return columns

@@ -15,11 +15,23 @@ from .model import Card, Model
 from .network import NetworkModel
 
 FORMAT_VERSION = 1
+#: The limit on a model's unpacked size, against zip bombs. The network's weights take under 4 MB.
 MOST_BYTES = 64_000_000
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, ArithmeticError, RuntimeError)
+#: What reading a damaged file can raise.
+_DAMAGE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    ArithmeticError,
+    RuntimeError,
+)
 
 
 def save_model(model: Model, path: Path) -> None:
+    """Write a model to a .drf file."""
     settings, arrays = model.to_parts()
     header = {
         "format": FORMAT_VERSION,
@@ -28,58 +40,66 @@ def save_model(model: Model, path: Path) -> None:
         "settings": settings,
         "arrays": {name: array.shape for name, array in arrays.items()},
     }
-    members = {f"arrays/{name}": array.astype("<f4").tobytes() for name, array in arrays.items()}
+    members = {"model.json": json.dumps(header, indent=1).encode()}
+    for name, array in arrays.items():
+        members[f"arrays/{name}"] = array.astype("<f4").tobytes()
     with zipfile.ZipFile(path, "w") as archive:
-        for name, data in {"model.json": json.dumps(header, indent=1).encode(), **members}.items():
+        for name, data in members.items():
             # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Model:
+    """Return the model in an open file. `load_model` turns the errors of a damaged one into a message."""
     members = archive.infolist()
     if sum(member.file_size for member in members) > MOST_BYTES:
         raise DrfError(f"{path} unpacks to more than {MOST_BYTES // 10**6} MB, the limit for a model.")
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ValueError("it is packed in an unknown way")
 
-    def unpacked(name: str) -> bytes:
+    def read_member(name: str) -> bytes:
+        """Read with a limit, since a member could unpack to more than its declared size."""
         with archive.open(name) as member:
             return member.read(archive.getinfo(name).file_size + 1)
 
-    header = json.loads(unpacked("model.json"))
+    header = json.loads(read_member("model.json"))
     if header["format"] > FORMAT_VERSION:
         raise DrfError(f"{path} was made by a newer DRF Structures (format {header['format']}). Update to open it.")
-    shapes = dict(header["arrays"])
-    arrays = {name: np.frombuffer(unpacked(f"arrays/{name}"), "<f4").reshape(shape) for name, shape in shapes.items()}
+    arrays = {}
+    for name, shape in dict(header["arrays"]).items():
+        arrays[name] = np.frombuffer(read_member(f"arrays/{name}"), "<f4").reshape(shape)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("some weights are not numbers")
-    fields: dict[str, Any] = {
-        name: tuple(each) if isinstance(each, list) else each for name, each in dict(header["card"]).items()
-    }
-    card = Card(**fields)
+    card_fields: dict[str, Any] = {}
+    for name, value in dict(header["card"]).items():
+        card_fields[name] = tuple(value) if isinstance(value, list) else value  # JSON has no tuples
+    card = Card(**card_fields)
     if header["kind"] == NetworkModel.kind:
         return NetworkModel.from_parts(card, header["settings"], arrays)
     from .descriptors import DescriptorModel  # the default job starts sooner without it
 
-    return {DescriptorModel.kind: DescriptorModel}[header["kind"]].from_parts(card, header["settings"], arrays)
+    other_kinds = {DescriptorModel.kind: DescriptorModel}
+    return other_kinds[header["kind"]].from_parts(card, header["settings"], arrays)
 
 
 def load_model(path: str | Path) -> Model:
+    """Return the model in a .drf file. Raise DrfError if it is unreadable, damaged or of a newer format."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, Path(path))
     except OSError as error:
         raise DrfError(f"Cannot read the model {path}: {error.strerror or error}.") from error
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise DrfError(f"{path} is damaged or is not a .drf model ({error}). Copy or train it again.") from error
 
 
 def preset_path(name: str) -> Path:
+    """Return the file of a bundled model."""
     if name not in PRESETS:
         raise DrfError(f"There is no preset '{name}'. Choose {' or '.join(PRESETS)}.")
     return Path(__file__).with_name(f"{name}.drf")
 
 
 def choose_model(preset: str = PRESETS[0], path: str | Path | None = None) -> Model:
-    """The model in a file if one is given, or else a bundled one."""
+    """Return the model at `path` if one is given, or else the preset."""
     return load_model(path or preset_path(preset))

@@ -11,34 +11,43 @@ from ..imagery.ortho import Picture
 from ..imagery.radiometry import RGB
 from ..outlines.proposals import FEATURES
 
+# Generous limits, which only serve to catch a damaged file. Pixel sizes are in metres.
+_MIN_PIXEL_SIZE = 0.01
+_MAX_PIXEL_SIZE = 100
+_MAX_WEIGHT = 1e6
+
 
 @dataclass(frozen=True)
 class Card:
-    #: Of the working grid, in metres.
+    """What a model file says besides its potentials: the input that it needs, how to score objects, and credits."""
+
+    #: The pixel size of the working grid, in metres.
     pixel_size: float = 0.5
     channels: tuple[str, ...] = RGB
-    #: Weights on an object's `FEATURES` that give the log-odds of its being right. By default, its mean probability.
+    #: Weights on an object's `FEATURES` that give the log-odds of its being a real structure.
+    #: By default, that confidence is its mean probability.
     confidence: tuple[float, ...] = tuple(float(name == "log-odds") for name in FEATURES)
     #: Objects with less confidence than this are dropped.
     least_confidence: float = 0.0
-    #: Weights that give the log-odds of its being one whole building. Without any, no regions are merged.
+    #: Weights that give the log-odds of an object's being one whole building. Without any, no regions are merged.
     merging: tuple[float, ...] = ()
     #: What the model learned from.
     credits: str = ""
 
     def __post_init__(self) -> None:
-        if not (0.01 <= self.pixel_size <= 100 and 0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
+        pixel_size_fits = _MIN_PIXEL_SIZE <= self.pixel_size <= _MAX_PIXEL_SIZE
+        if not (pixel_size_fits and 0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
             raise ValueError("its card is out of range")
         if self.channels not in (RGB, (*RGB, "nir")):
             raise ValueError("it asks for unknown bands")
         for weights in (self.confidence, self.merging or self.confidence):
-            if len(weights) != len(FEATURES) or not all(abs(each) < 1e6 for each in weights):
+            if len(weights) != len(FEATURES) or not all(abs(weight) < _MAX_WEIGHT for weight in weights):
                 raise ValueError("its object scores are wrong")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a model wants its pictures cut, in working pixels."""
+    """How a raster must be cut into pictures for a model. All lengths are in working pixels."""
 
     #: The side of the cells that its sites are made of.
     cell: int
@@ -46,10 +55,13 @@ class Layout:
     unit: int
     #: The context needed around a block.
     margin: int
+    #: The side of a block, without that margin.
     block: int
 
 
 class Model(Protocol):
+    """Anything that turns a picture into a random field, and can be stored in a model file."""
+
     @property
     def kind(self) -> str: ...
 
@@ -60,7 +72,10 @@ class Model(Protocol):
     def layout(self) -> Layout: ...
 
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
-        """With `shift` added to the association. Away from `core`, in the picture's pixels, it may be left empty."""
+        """Return the picture's field, with `shift` log-odds added to the association.
+
+        `core` is the window of the picture that the caller will use. Outside it, the model may report background.
+        """
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Settings that JSON can hold, and named arrays. The kind's `from_parts` is the inverse."""
+        """Return settings that JSON can hold, and named arrays. The class's `from_parts` is the inverse."""

@@ -14,11 +14,14 @@ from .model import Model
 def found_pixels(
     model: Model, picture: Picture, threshold: float = 0.5, infer: Callable[[Field], np.ndarray] = min_cut
 ) -> np.ndarray:
-    """Where a model finds structures in a picture small enough to be taken in one piece."""
-    field = model.field(picture.padded(model.layout.unit), -float(logit(threshold)))
+    """Return a mask of the pixels that a model labels as structure, in a picture small enough to need no blocks."""
+    shift = -float(logit(threshold))
+    field = model.field(picture.padded(model.layout.unit), shift)
     return sites_to_pixels(field, infer(field), picture)
 
 
 def sites_to_pixels(field: Field, labels: np.ndarray, picture: Picture) -> np.ndarray:
+    """Return a label per site as a mask of the picture's pixels, without padding, and false on no-data."""
     rows, columns = picture.valid.shape
-    return enlarge(field.sites.paint(labels), field.sites.cell)[:rows, :columns] & picture.valid
+    padded = enlarge(field.sites.paint(labels), field.sites.cell)
+    return padded[:rows, :columns] & picture.valid
