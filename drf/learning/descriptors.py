@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,50 +20,92 @@ from ..sites.graph import Sites, any_graph
 from ..sites.supports import Support
 from .examples import Example, TrainingResult
 
-_MOST_SITES = 200_000
-#: A large site counts as a structure if this much of it is covered; a small one needs half.
-_TOUCHED = 0.2
+# These numbers were set by judgement.
+#: The most sites that are taken from all examples together, which bounds memory.
+_MAX_SITES = 200_000
+#: A site of `LABEL_SITE` pixels or more is a structure if this share of it is covered. A smaller one needs half.
+_LARGE_SITE_COVER = 0.2
+#: With fewer examples per fold than this, each example is cut into strips, one for each fold.
+_MIN_EXAMPLES_PER_FOLD = 4
+#: A cross-validated IoU under this gives a warning.
+_POOR_IOU = 0.1
+#: The share of the progress bar that describing the examples takes.
+_DESCRIBING_PROGRESS = 0.2
+
+
+@dataclass(frozen=True)
+class _SiteSample:
+    """Labelled sites from one example."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    #: The edges among these sites, which are numbered from 0: (2, edges).
+    edges: np.ndarray
+    #: The column of each site's centre, in cells.
+    columns: np.ndarray
+
+
+def _share_per_site(mask: np.ndarray, sites: Sites) -> np.ndarray:
+    """Return the share of each site that a pixel mask covers."""
+    pixels_per_cell = reduce_cells(np.add, mask.astype(np.float32), sites.cell)
+    return sites.mean(pixels_per_cell) / sites.cell**2
 
 
 def site_labels(example: Example, sites: Sites) -> np.ndarray:
-    """+1, -1, or 0 where most of the site is not known."""
-    known, covered = (
-        sites.mean(reduce_cells(np.add, mask.astype(np.float32), sites.cell)) / sites.cell**2
-        for mask in (example.known, example.known & (example.instances > 0))
-    )
-    needed = _TOUCHED if sites.cell >= LABEL_SITE and not example.coarse else 0.5
-    return np.where(known > 0.5, np.where(covered >= needed * known, 1, -1), 0).astype(np.int8)
+    """Return each site's label: +1 for a structure, -1 for background, or 0 unless most of the site is known."""
+    known = _share_per_site(example.known, sites)
+    covered = _share_per_site(example.known_structures, sites)
+    min_cover = _LARGE_SITE_COVER if sites.cell >= LABEL_SITE and not example.coarse else 0.5
+    labels = np.where(covered >= min_cover * known, 1, -1)
+    return np.where(known > 0.5, labels, 0).astype(np.int8)
 
 
-def _part(describer: Describer, example: Example, most: int, seed: int) -> tuple[np.ndarray, ...]:
-    """Features, labels, edges and sideways positions of at most `most` labelled sites that lie together."""
+def _sample_sites(describer: Describer, example: Example, max_sites: int, seed: int) -> _SiteSample:
+    """Return an example's labelled sites, or the `max_sites` nearest to a random one, so that they keep their edges."""
     example = example.padded(describer.layout.unit)
-    sites, columns, _ = describer.describe(example.picture)
+    sites, named_features, _ = describer.describe(example.picture)
     labels = site_labels(example, sites)
-    rows, across = (sites.mean(each) for each in np.indices(sites.shape))
+    rows, columns = (sites.mean(coordinate) for coordinate in np.indices(sites.shape))
     kept = np.flatnonzero(labels)
-    if len(kept) > most:
-        rng = np.random.default_rng(seed)
-        middle = rng.choice(np.flatnonzero(labels > 0) if seed % 2 and labels.max() > 0 else kept)
-        distance = np.maximum(np.abs(rows[kept] - rows[middle]), np.abs(across[kept] - across[middle]))
-        kept = np.sort(kept[np.argsort(distance, kind="stable")[:most]])
-    position = np.full(sites.count, -1)
-    position[kept] = np.arange(len(kept))
-    edges = position[sites.edges]
-    features = descriptors.stack_features({name: values[kept] for name, values in columns.items()})
-    return features, labels[kept], edges[:, (edges >= 0).all(0)], across[kept]
+    if len(kept) > max_sites:
+        # Seeds are consecutive, so every second example is centred on a structure.
+        on_structure = seed % 2 and labels.max() > 0
+        candidates = np.flatnonzero(labels > 0) if on_structure else kept
+        centre = np.random.default_rng(seed).choice(candidates)
+        distance = np.maximum(np.abs(rows[kept] - rows[centre]), np.abs(columns[kept] - columns[centre]))
+        nearest = np.argsort(distance, kind="stable")[:max_sites]
+        kept = np.sort(kept[nearest])
+    new_numbers = np.full(sites.count, -1)
+    new_numbers[kept] = np.arange(len(kept))
+    edges = new_numbers[sites.edges]
+    both_kept = (edges >= 0).all(0)
+    features = descriptors.stack_features({name: values[kept] for name, values in named_features.items()})
+    return _SiteSample(features, labels[kept], edges[:, both_kept], columns[kept])
 
 
-def _joined(parts: Sequence[tuple[np.ndarray, ...]]) -> Graph:
-    features, labels, edges, positions = zip(*parts, strict=True)
-    starts = np.cumsum([0, *map(len, labels)])
-    all_edges = np.hstack([each + start for each, start in zip(edges, starts, strict=False)])
-    if len(parts) >= 4 * FOLDS:
-        folds = np.repeat(np.arange(len(parts)) % FOLDS, np.diff(starts))
-    else:  # too few examples to hold whole ones out, so each is cut into strips
-        ranks = [np.argsort(np.argsort(each, kind="stable")) * FOLDS // max(1, len(each)) for each in positions]
-        folds = np.concatenate([(each + number) % FOLDS for number, each in enumerate(ranks)])
-    return Graph(any_graph(int(starts[-1]), all_edges), np.vstack(features), np.concatenate(labels), folds)
+def _assign_folds(samples: Sequence[_SiteSample]) -> np.ndarray:
+    """Return each site's cross-validation fold: by example, or by north-south strip if there are few examples."""
+    if len(samples) >= _MIN_EXAMPLES_PER_FOLD * FOLDS:
+        site_counts = [len(sample.labels) for sample in samples]
+        return np.repeat(np.arange(len(samples)) % FOLDS, site_counts)
+    folds = []
+    for number, sample in enumerate(samples):
+        rank_from_west = np.argsort(np.argsort(sample.columns, kind="stable"))
+        strip = rank_from_west * FOLDS // max(1, len(sample.columns))
+        folds.append((strip + number) % FOLDS)
+    return np.concatenate(folds)
+
+
+def _join_samples(samples: Sequence[_SiteSample]) -> Graph:
+    """Return the sites of all samples as one graph."""
+    starts = np.cumsum([0, *(len(sample.labels) for sample in samples)])
+    edges = np.hstack([sample.edges + start for sample, start in zip(samples, starts, strict=False)])
+    return Graph(
+        sites=any_graph(int(starts[-1]), edges),
+        features=np.vstack([sample.features for sample in samples]),
+        labels=np.concatenate([sample.labels for sample in samples]),
+        folds=_assign_folds(samples),
+    )
 
 
 def train_descriptors(
@@ -75,21 +118,25 @@ def train_descriptors(
     workers: Workers,
     progress: Progress,
 ) -> TrainingResult:
+    """Train a descriptor model from scratch, and return it with its cross-validated scores."""
     rng = np.random.default_rng(seed)
     with one_blas_thread:
-        learned = descriptors.learn(families, [each.picture for each in examples], rng)
-    describer, most = Describer(support, tuple(families), learned), _MOST_SITES // len(examples)
+        learned = descriptors.learn(families, [example.picture for example in examples], rng)
+    describer = Describer(support, tuple(families), learned)
+    sites_per_example = _MAX_SITES // len(examples)
 
-    def part(number: int) -> tuple[np.ndarray, ...]:
-        return _part(describer, examples[number], most, seed + number)
+    def sample(number: int) -> _SiteSample:
+        return _sample_sites(describer, examples[number], sites_per_example, seed + number)
 
-    graph = _joined(list(workers.map(part, range(len(examples)), progress.part(0, 0.2))))
-    if min((graph.labels > 0).sum(), (graph.labels < 0).sum()) < FOLDS:
+    samples = workers.map(sample, range(len(examples)), progress.part(0, _DESCRIBING_PROGRESS))
+    graph = _join_samples(list(samples))
+    rarer_class_count = min((graph.labels > 0).sum(), (graph.labels < 0).sum())
+    if rarer_class_count < FOLDS:
         raise DrfError("The sites hold one class only, or nearly. Label more ground, or choose smaller sites.")
     with one_blas_thread:
-        fit = learn(graph, quadratic, rng, progress.part(0.2, 1))
+        fit = learn(graph, quadratic, rng, progress.part(_DESCRIBING_PROGRESS, 1))
     after = Overlap.of(fit.held_out, graph.labels > 0)
-    if after.iou < 0.1:
+    if after.iou < _POOR_IOU:
         progress.warn(f"The model's cross-validated IoU is only {after.iou:.2f}. Give it more labels.")
     return TrainingResult(
         model=DescriptorModel(card, describer, fit.basis, fit.association, fit.interaction),

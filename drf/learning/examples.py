@@ -17,45 +17,60 @@ NO_STRUCTURE = "No structure is labelled on the imagery. Check the labels' posit
 
 @dataclass(frozen=True)
 class Example:
+    """A picture with its labels. Each array has a value per pixel."""
+
     picture: Picture
-    #: Per pixel: 0 for background, and a number of its own for each structure.
+    #: 0 for background, and a number of its own for each structure.
     instances: np.ndarray
-    #: Where `instances` can be believed.
+    #: Where `instances` is known to be right, as structure or as background.
     known: np.ndarray
-    #: The labels only say which sites of `LABEL_SITE` pixels touch a structure.
+    #: Whether the labels only say which sites of `LABEL_SITE` pixels touch a structure.
     coarse: bool
     #: The pixels that belong to this example, labelled or not. The rest is context.
     ground: np.ndarray
 
+    @property
+    def known_structures(self) -> np.ndarray:
+        """A mask of the pixels that are known to be structure."""
+        return self.known & (self.instances > 0)
+
     def padded(self, unit: int, at_least: int = 0) -> "Example":
-        """Grown with no-data to a multiple of `unit` pixels."""
+        """Return the example padded with no-data, to a multiple of `unit` pixels and to `at_least` pixels."""
         picture = self.picture.padded(unit, at_least)
         padding = [(0, new - old) for new, old in zip(picture.valid.shape, self.known.shape, strict=True)]
-        instances, known, ground = (np.pad(each, padding) for each in (self.instances, self.known, self.ground))
+        instances = np.pad(self.instances, padding)
+        known = np.pad(self.known, padding)
+        ground = np.pad(self.ground, padding)
         return Example(picture, instances, known, self.coarse, ground)
 
 
 def chip_example(picture: Picture, labels: np.ndarray, positive: Collection[int]) -> Example:
-    instances = enlarge(np.isin(labels, list(positive)).astype(np.uint8), LABEL_SITE)
+    """Return a chip as an example, cropped to whole sites. Sites whose label is in `positive` are structures."""
+    is_structure = np.isin(labels, list(positive))
+    instances = enlarge(is_structure.astype(np.uint8), LABEL_SITE)
     rows, columns = instances.shape
-    whole_sites = Picture(picture.pixels[:rows, :columns], picture.valid[:rows, :columns])
-    return Example(whole_sites, instances, whole_sites.valid, coarse=True, ground=whole_sites.valid)
+    cropped = Picture(picture.pixels[:rows, :columns], picture.valid[:rows, :columns])
+    return Example(cropped, instances, known=cropped.valid, coarse=True, ground=cropped.valid)
 
 
 def check_both_classes(examples: list[Example]) -> None:
-    if not any((each.instances[each.known] > 0).any() for each in examples):
+    """Raise DrfError unless the examples hold both structure and background."""
+    if not any(example.known_structures.any() for example in examples):
         raise DrfError(NO_STRUCTURE)
-    if not any((each.instances[each.known] == 0).any() for each in examples):
+    if not any((example.instances[example.known] == 0).any() for example in examples):
         raise DrfError("The labels hold one class only: all is structure. Include some ground without structures.")
 
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """A trained model, and what the report says about it."""
+
     model: Model
-    #: On ground that was not learned from. A model that starts from nothing has no score before.
+    #: The scores on held-out ground. A model that is trained from scratch has none before.
     before: Overlap | None
     after: Overlap
     #: The learning curve: its axes' titles, and its points.
     axes: tuple[str, str]
     curve: list[tuple[float, float]]
+    #: Sentences for the user about choices that training made.
     remarks: list[str]

@@ -13,39 +13,54 @@ from ..models.pixels import sites_to_pixels
 from ..network.architecture import STRIDE
 from .examples import Example
 
-#: One part in so many is held out.
+# These numbers were set by judgement.
+#: The examples are cut into squares, and one square in so many is held out.
 HELD_OUT = 8
+#: From this many examples on, whole examples are held out.
+_MANY_EXAMPLES = 3 * HELD_OUT
+#: The side of the squares in that case, in pixels: a window with its margins.
+_LARGE_SQUARE = 320
+#: Their side with fewer examples.
+_SMALL_SQUARE = 64
 
 
 def hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
-    """The examples to learn from and those to score on. They share pictures, but no labelled ground."""
-    side = 320 if len(examples) >= 3 * HELD_OUT else 64
-    cells = []
+    """Return the examples to learn from and those to score on. They share pictures, but no labelled ground."""
+    side = _LARGE_SQUARE if len(examples) >= _MANY_EXAMPLES else _SMALL_SQUARE
+    squares = []
     for number, example in enumerate(examples):
         padded = example.padded(side)
-        known, built = (
-            reduce_cells(np.add, each.astype(int), side)
-            for each in (padded.known, padded.known & (padded.instances > 0))
-        )
-        cells += [(-built[place], number, *place) for place in zip(*known.nonzero(), strict=True)]
-    held = [np.zeros_like(each.known) for each in examples]
-    # In order of built area, so that both parts get their share of structures.
-    for _, number, row, column in sorted(cells)[min(HELD_OUT // 2, max(1, len(cells) // 2)) :: HELD_OUT]:
-        held[number][row * side : (row + 1) * side, column * side : (column + 1) * side] = True
-    pairs = list(zip(examples, held, strict=True))
-    learning = [replace(each, known=each.known & ~mask, ground=each.ground & ~mask) for each, mask in pairs]
-    return learning, [replace(each, known=each.known & mask) for each, mask in pairs if mask.any()]
+        known_area = reduce_cells(np.add, padded.known.astype(int), side)
+        built_area = reduce_cells(np.add, padded.known_structures.astype(int), side)
+        for row, column in zip(*known_area.nonzero(), strict=True):
+            squares.append((-built_area[row, column], number, row, column))
+    # The most built-up come first, so that a regular sample gives both parts their share of structures.
+    squares.sort()
+    first = min(HELD_OUT // 2, max(1, len(squares) // 2))
+    masks = [np.zeros_like(example.known) for example in examples]
+    for _, number, row, column in squares[first::HELD_OUT]:
+        masks[number][row * side : (row + 1) * side, column * side : (column + 1) * side] = True
+
+    training = []
+    held_out = []
+    for example, mask in zip(examples, masks, strict=True):
+        training.append(replace(example, known=example.known & ~mask, ground=example.ground & ~mask))
+        if mask.any():
+            held_out.append(replace(example, known=example.known & mask))
+    return training, held_out
 
 
 def scores(model: NetworkModel, examples: list[Example], offsets: tuple[float, ...] = (0.0,)) -> list[Overlap]:
-    """For each offset on the association: by pixels, or by sites where the labels are sites."""
+    """Return the overlap with the labels for each offset on the association: in pixels, or in sites if coarse."""
     totals = [Overlap()] * len(offsets)
     for example in examples:
         field = model.field(example.picture.padded(STRIDE))
         for number, offset in enumerate(offsets):
-            found = sites_to_pixels(field, min_cut(field.shifted(offset)), example.picture) & example.known
-            true = (example.instances > 0) & example.known
+            labels = min_cut(field.shifted(offset))
+            found = sites_to_pixels(field, labels, example.picture) & example.known
+            truth = example.known_structures
             if example.coarse:
-                found, true = touched_sites(found) & majority_per_site(example.known), majority_per_site(true)
-            totals[number] += Overlap.of(found, true)
+                found = touched_sites(found) & majority_per_site(example.known)
+                truth = majority_per_site(truth)
+            totals[number] += Overlap.of(found, truth)
     return totals

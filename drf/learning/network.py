@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import enlarge, sigmoid
+from ..geometry.scores import Overlap
 from ..labels.site_files import LABEL_SITE, majority_per_site
 from ..models.network import NetworkModel
 from ..network.architecture import SITE
@@ -21,42 +22,93 @@ from .examples import Example, TrainingResult
 from .holdout import hold_out, scores
 from .mosaics import Mosaic, Mosaics
 
-RATE = 0.005
-#: Outlines learned from one set of labels are sharper than those of the preset, which blends many.
+# These numbers were set by judgement, unless they say otherwise.
+#: Adam's highest learning rate.
+LEARNING_RATE = 0.005
+#: The rate rises linearly over this many steps, and then falls along a cosine.
+_WARM_UP_STEPS = 20
+#: It is fixed, so that the number of cores does not change the model. `fine_tune` adds exactly two gradients.
+MOSAICS_PER_STEP = 2
+#: How often the held-out ground is scored, for the learning curve.
+_CURVE_POINTS = 8
+#: `NetworkModel.wall` after training. One set of labels gives sharper outlines than the preset's blend of many.
 WALL = 0.55
-#: A step is always this many mosaics, so that the number of cores does not change the model.
-SHARDS = 2
-_CHECKS = 8
-#: The weight of unlabelled ground, where the starting model's view stands in for labels, or else background does.
-_ANCHOR, _PRIOR = 0.5, 0.05
-#: On a little held-out ground, a smaller loss of IoU than this is noise.
-_NOISE = 0.03
-#: Held-out ground lies among the labels and flatters a model that has overfitted them, by up to this much.
-_CLEARLY = 0.06
+
+#: The loss weight of unlabelled ground, where the starting model's output stands in for labels.
+_UNLABELLED_WEIGHT = 0.5
+#: The same where the labels are not buildings, and unlabelled ground is taken as background.
+_ASSUMED_BACKGROUND_WEIGHT = 0.05
+#: With site labels: the weight of the loss that supplements `touch_loss`.
+_AUXILIARY_WEIGHT = 0.3
+#: Within that loss: the weight that holds outlines to the starting model's.
+_OUTLINE_WEIGHT = 0.2
+#: Within that loss: the weight that fills the interior of a built-up region.
+_INTERIOR_WEIGHT = 0.05
+#: With site labels: the operating points that are tried, in log-odds.
+_OFFSETS = tuple(np.arange(-2, 2.1, 0.25).tolist())
+#: Their scores are summed over this many neighbouring offsets, since each is noisy.
+_OFFSET_SMOOTHING = 3
+
+#: Training is undone if it lowers the held-out IoU by more than this. On so little ground, less is noise.
+_IOU_NOISE = 0.03
+#: Averaged weights are kept unless they lower the held-out IoU by this much. That ground lies among the labels, so
+#: it flatters an overfitted model: on the validation strips the average scored 0.69, and the tuned weights 0.58.
+_AVERAGING_TOLERANCE = 0.06
 
 
-def _starting_view(start: NetworkModel, mosaic: Mosaic) -> np.ndarray:
+def _starting_probabilities(start: NetworkModel, mosaic: Mosaic) -> np.ndarray:
+    """Return the starting model's outputs as probabilities: (rows, columns, outputs), per site."""
     return sigmoid(forward(start.layers, start.weights, mosaic.pixels))
 
 
 def _gradient_for_sites(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray) -> np.ndarray:
-    side, touched, known = LABEL_SITE // SITE, majority_per_site(mosaic.instances > 0), majority_per_site(mosaic.known)
-    # Such labels say nothing of outlines, so those stay as they were, and a site among its like is filled.
-    wanted, weights, around = _starting_view(start, mosaic), np.full(logits.shape, 0.2, np.float32), np.pad(touched, 1)
-    filled = touched & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
-    wanted[..., 0], weights[..., 0] = 1, 0.05 * enlarge(filled & known, side)
-    gradient = site_loss(logits, wanted, weights)[1] * 0.3
-    gradient[..., 0] += touch_loss(logits[..., 0], touched.astype(np.float32), known.astype(np.float32), side)[1]
+    """Return the gradient of `logits`, for labels that only say which patches of `LABEL_SITE` pixels are touched."""
+    patch_side = LABEL_SITE // SITE  # in the network's sites
+    touched = majority_per_site(mosaic.instances > 0)
+    known = majority_per_site(mosaic.known)
+    # A touched patch whose four neighbours are touched too is taught as wholly covered.
+    padded = np.pad(touched, 1)
+    interior = touched & padded[2:, 1:-1] & padded[:-2, 1:-1] & padded[1:-1, 2:] & padded[1:-1, :-2]
+    # Such labels say nothing of outlines, so those are held to the starting model's.
+    wanted = _starting_probabilities(start, mosaic)
+    weights = np.full(logits.shape, _OUTLINE_WEIGHT, np.float32)
+    wanted[..., 0] = 1
+    weights[..., 0] = _INTERIOR_WEIGHT * enlarge(interior & known, patch_side)
+    _, auxiliary_gradient = site_loss(logits, wanted, weights)
+    _, touch_gradient = touch_loss(logits[..., 0], touched.astype(np.float32), known.astype(np.float32), patch_side)
+    gradient = auxiliary_gradient * _AUXILIARY_WEIGHT
+    gradient[..., 0] += touch_gradient
     return gradient
 
 
 def _gradient_for_outlines(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray, buildings: bool) -> np.ndarray:
-    gradient = site_loss(logits, *targets(mosaic.instances, mosaic.known))[1]
-    if (unlabelled := site_means(mosaic.unlabelled) == 1).any():
-        # Without Dice, which would push the soft targets to 0 and 1.
-        weight, wanted = (_ANCHOR, _starting_view(start, mosaic)[unlabelled]) if buildings else (_PRIOR, 0)
-        gradient[unlabelled] = weight / unlabelled.size * (sigmoid(logits[unlabelled]) - wanted)
+    """Return the gradient of `logits`, for labels that outline each structure."""
+    wanted, weights = targets(mosaic.instances, mosaic.known)
+    _, gradient = site_loss(logits, wanted, weights)
+    unlabelled = site_means(mosaic.unlabelled) == 1
+    if unlabelled.any():
+        # Cross-entropy alone, since Dice would push the starting model's probabilities to 0 and 1.
+        error = sigmoid(logits[unlabelled])
+        weight = _ASSUMED_BACKGROUND_WEIGHT
+        if buildings:
+            error = error - _starting_probabilities(start, mosaic)[unlabelled]
+            weight = _UNLABELLED_WEIGHT
+        gradient[unlabelled] = weight / unlabelled.size * error
     return gradient
+
+
+def _learning_rate(step: int, steps: int) -> float:
+    """Return the learning rate at a step, counted from 1."""
+    warm_up = step / _WARM_UP_STEPS
+    decay = (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+    return LEARNING_RATE * min(warm_up, decay)
+
+
+def _best_offset(model: NetworkModel, held_out: list[Example]) -> float:
+    """Return the offset on the association that scores best, or 0 if none finds a structure."""
+    ious = [overlap.iou for overlap in scores(model, held_out, _OFFSETS)]
+    smoothed = np.convolve(ious, np.ones(_OFFSET_SMOOTHING), "same")
+    return _OFFSETS[int(smoothed.argmax())] if smoothed.any() else 0
 
 
 def fine_tune(
@@ -68,46 +120,61 @@ def fine_tune(
     workers: Workers,
     progress: Progress,
 ) -> TrainingResult:
-    """`buildings` says whether the starting model's view of unlabelled ground is worth keeping."""
-    start = replace(start, shortcuts=None)  # they would skip whatever the new labels teach
-    learning, held = hold_out(examples)
-    mosaics, adam, coarse = Mosaics(learning), Adam(start.weights), examples[0].coarse
-    gradient_for = _gradient_for_sites if coarse else partial(_gradient_for_outlines, buildings=buildings)
+    """Train on from the model `start`, and return the result, or `start` if the held-out score got worse.
 
-    def gradients(step: int, shard: int) -> list[np.ndarray]:
-        mosaic, tape = mosaics.draw(np.random.default_rng([seed, step, shard])), list[Tiles]()
+    `buildings` says that the labels are buildings, so that the output of `start` on unlabelled ground is worth keeping.
+    """
+    start = replace(start, shortcuts=None)  # they would skip whatever the new labels teach
+    training, held_out = hold_out(examples)
+    mosaics = Mosaics(training)
+    adam = Adam(start.weights)
+    coarse = examples[0].coarse
+    loss_gradient = _gradient_for_sites if coarse else partial(_gradient_for_outlines, buildings=buildings)
+
+    def weight_gradients(step: int, mosaic_number: int) -> list[np.ndarray]:
+        mosaic = mosaics.draw(np.random.default_rng([seed, step, mosaic_number]))
+        tape: list[Tiles] = []
         logits = forward(start.layers, adam.weights, mosaic.pixels, tape)
-        return backward(start.layers, adam.weights, mosaic.pixels, tape, gradient_for(start, mosaic, logits))
+        return backward(start.layers, adam.weights, mosaic.pixels, tape, loss_gradient(start, mosaic, logits))
+
+    def score(model: NetworkModel) -> Overlap:
+        return scores(model, held_out)[0]
 
     with workers.threads() as (executor, _):
-        before = scores(start, held)[0]
+        before = score(start)
         curve = [(0.0, before.iou)]
+        steps_per_point = math.ceil(steps / _CURVE_POINTS)
         for step in range(1, steps + 1):
             progress.report((step - 1) / steps)
-            shards = executor.map(partial(gradients, step), range(SHARDS))
-            rate = RATE * min(step / 20, (1 + math.cos(math.pi * (step - 1) / steps)) / 2)
-            adam.step([np.add(*parts) for parts in zip(*shards, strict=True)], rate)
-            if step % math.ceil(steps / _CHECKS) == 0 or step == steps:
-                curve.append((step, scores(replace(start, weights=adam.weights), held)[0].iou))
-        model, remarks = replace(start, weights=adam.weights), []
-        if not buildings or not (coarse or any((each.ground & ~each.known).any() for each in examples)):
-            # The user's labels alone now say what an object is and where it ends.
-            model = replace(model, wall=WALL, card=replace(model.card, least_confidence=0, merging=()))
-            # Halfway back to the start keeps most of the gain, and forgets far less of what the labels lack.
-            halfway = replace(
-                model, weights=[(old + new) / 2 for old, new in zip(start.weights, adam.weights, strict=True)]
-            )
-            if buildings and scores(halfway, held)[0].iou > curve[-1][1] - _CLEARLY:
-                model = halfway
+            per_mosaic = executor.map(partial(weight_gradients, step), range(MOSAICS_PER_STEP))
+            summed = [np.add(*pair) for pair in zip(*per_mosaic, strict=True)]
+            adam.step(summed, _learning_rate(step, steps))
+            if step % steps_per_point == 0 or step == steps:
+                curve.append((step, score(replace(start, weights=adam.weights)).iou))
+
+        model = replace(start, weights=adam.weights)
+        remarks = []
+        fully_outlined = not coarse and not any((example.ground & ~example.known).any() for example in examples)
+        if fully_outlined or not buildings:
+            # The user's labels alone now define an object, so the starting model no longer drops or merges any.
+            card = replace(model.card, least_confidence=0, merging=())
+            model = replace(model, wall=WALL, card=card)
+        if fully_outlined and buildings:
+            # Averaging with the starting weights keeps most of the gain, and forgets far less of what the labels lack.
+            mean_weights = [(old + new) / 2 for old, new in zip(start.weights, adam.weights, strict=True)]
+            averaged = replace(model, weights=mean_weights)
+            _, tuned_iou = curve[-1]
+            if score(averaged).iou > tuned_iou - _AVERAGING_TOLERANCE:
+                model = averaged
                 remarks.append("The weights were averaged with the starting ones, as the held-out score allowed.")
         if coarse:
-            offsets = tuple(np.arange(-2, 2.1, 0.25).tolist())
-            ious = np.convolve([each.iou for each in scores(model, held, offsets)], np.ones(3), "same")
-            model = replace(model, offset=model.offset + (offsets[int(ious.argmax())] if ious.any() else 0))
+            model = replace(model, offset=model.offset + _best_offset(model, held_out))
             remarks.append("The operating point was chosen on the held-out ground.")
-        after = scores(model, held)[0]
-    if not after.iou >= before.iou - _NOISE:
-        model, after = start, before
+        after = score(model)
+
+    if not after.iou >= before.iou - _IOU_NOISE:
+        model = start
+        after = before
         remarks.append("Training made the held-out score worse, so the model is the starting one. Add more labels.")
     if not after.true:
         remarks.append("There were too few labels to hold any out, so the scores say nothing.")

@@ -1,4 +1,4 @@
-"""How to train, and training by that recipe: on a raster with labels, or on ready examples."""
+"""The options of a training run, and its two entry points: a raster with labels, or prepared examples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,9 +27,15 @@ from .network import fine_tune
 from .partial import are_buildings, with_background
 from .sampling import Sampler
 
+# How far the progress bar has come when the examples are read, and when the starting model has run on them.
+_READ_PROGRESS = 0.05
+_PREPARED_PROGRESS = 0.08
+
 
 @dataclass(frozen=True)
 class Recipe:
+    """The options of a training run, as `options.py` declares them."""
+
     method: str = METHOD.default
     seed: int = SEED.default
     #: For the network: how long to train, and the model file to start from instead of the footprints preset.
@@ -49,23 +55,30 @@ class Recipe:
 
     @classmethod
     def of(cls, usual_method: str, **options: Any) -> "Recipe":
-        """Take the options that are not None or False. Without a method, one that only one method has chooses it.
+        """Return a recipe from the options that are not None or False.
+
+        If no method is given, an option that belongs to one method selects it. Failing that, it is `usual_method`.
 
         >>> Recipe.of("network", stride=None, near_infrared=False).method, Recipe.of("network", stride=4).method
         ('network', 'descriptors')
         """
         given = {name: value for name, value in options.items() if value is not None and value is not False}
-        if given.keys() - {"method", "seed", "steps", "start"}:
-            usual_method = "descriptors"
-        elif given.keys() & {"steps", "start"}:
-            usual_method = "network"
-        return cls(**{"method": usual_method, **given})
+        network_options = given.keys() & {"steps", "start"}
+        descriptor_options = given.keys() - network_options - {"method", "seed"}
+        if descriptor_options:
+            given.setdefault("method", "descriptors")
+        elif network_options:
+            given.setdefault("method", "network")
+        else:
+            given.setdefault("method", usual_method)
+        return cls(**given)
 
     @property
     def channels(self) -> tuple[str, ...]:
         return (*RGB, "nir") if self.near_infrared else RGB
 
     def starting_model(self) -> NetworkModel:
+        """Return the network to fine-tune: that in the file `start`, or else the default preset."""
         model = choose_model(path=self.start)
         if not isinstance(model, NetworkModel):
             raise DrfError(f"{self.start} is not a network model, so training cannot start from it.")
@@ -80,17 +93,18 @@ def train_on_examples(
     progress: Progress = SILENT,
     buildings: bool = True,
 ) -> TrainingResult:
-    """`source` names the data in the model's credits."""
+    """Train a model by the recipe's method.
+
+    `source` names the data in the model's credits. `buildings` says whether the labels are buildings; see `fine_tune`.
+    """
     check_both_classes(examples)
     if recipe.method == "descriptors":
-        card, quadratic = Card(channels=recipe.channels, credits=f"Trained on {source}."), recipe.basis == "quadratic"
+        card = Card(channels=recipe.channels, credits=f"Trained on {source}.")
+        quadratic = recipe.basis == "quadratic"
         support = Support.from_name(recipe.support, recipe.site_size, recipe.stride)
         return train_descriptors(examples, card, support, recipe.descriptors, quadratic, recipe.seed, workers, progress)
-    if (
-        set(recipe.descriptors) != set(TRAINING_DESCRIPTORS.default)
-        or recipe.support != SUPPORT.default
-        or recipe.site_size
-    ):
+    descriptors_chosen = set(recipe.descriptors) != set(TRAINING_DESCRIPTORS.default)
+    if descriptors_chosen or recipe.support != SUPPORT.default or recipe.site_size:
         progress.warn("The network uses no descriptors or support. To use them, choose the descriptors method.")
     start = recipe.starting_model()
     card = replace(start.card, credits=f"Fine-tuned on {source}. {start.card.credits}")
@@ -105,26 +119,36 @@ def train_on_raster(
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
 ) -> TrainingResult:
-    """Within `area`, all that is not labelled is background. Without one, the labels may be a scattered few."""
+    """Cut examples from a raster, and train a model on them.
+
+    Within `area`, all that is not labelled is background. Without one, the labels may be a scattered few, and the
+    starting model helps to decide which other ground is background.
+    """
     start = recipe.starting_model()
-    wanted = start.card.pixel_size if recipe.method == "network" else Card().pixel_size
-    sampler = Sampler(Ortho(source, wanted, recipe.channels, [area] if area else []), labels, bool(area))
+    pixel_size = start.card.pixel_size if recipe.method == "network" else Card().pixel_size
+    ortho = Ortho(source, pixel_size, recipe.channels, [area] if area else [])
+    sampler = Sampler(ortho, labels, complete=bool(area))
     windows = sampler.windows(np.random.default_rng(recipe.seed))
-    examples = [each for each in workers.map(sampler.example, windows, progress.part(0, 0.05)) if each.ground.any()]
+    candidates = workers.map(sampler.example, windows, progress.part(0, _READ_PROGRESS))
+    examples = [example for example in candidates if example.ground.any()]
     buildings = True
     if examples and not area and not labels.coarse:
 
-        def look(example: Example) -> np.ndarray:
-            return found_pixels(start, Picture(example.picture.pixels[..., :3], example.picture.valid))
+        def find_buildings(example: Example) -> np.ndarray:
+            rgb = Picture(example.picture.pixels[..., :3], example.picture.valid)
+            return found_pixels(start, rgb)
 
-        found = list(workers.map(look, examples, progress.part(0.05, 0.08)))
-        buildings, far = are_buildings(examples, found), recipe.method == "descriptors"
+        found = list(workers.map(find_buildings, examples, progress.part(_READ_PROGRESS, _PREPARED_PROGRESS)))
+        buildings = are_buildings(examples, found)
+        # A descriptor model learns nothing from unlabelled ground, so it needs distant background too.
+        far = recipe.method == "descriptors"
         examples = [
-            with_background(each, seen if buildings else None, far) for each, seen in zip(examples, found, strict=True)
+            with_background(example, mask if buildings else None, far)
+            for example, mask in zip(examples, found, strict=True)
         ]
-        progress.note(
-            "No area was given, so buildings without a label are left as they are."
-            if buildings
-            else "The labels do not look like buildings, so the ground around them is learned as background."
-        )
-    return train_on_examples(examples, recipe, "the user's own labels", workers, progress.part(0.08, 1), buildings)
+        if buildings:
+            progress.note("No area was given, so buildings without a label are left as they are.")
+        else:
+            progress.note("The labels do not look like buildings, so the ground around them is learned as background.")
+    training_progress = progress.part(_PREPARED_PROGRESS, 1)
+    return train_on_examples(examples, recipe, "the user's own labels", workers, training_progress, buildings)

@@ -13,63 +13,100 @@ from ..imagery.ortho import Ortho
 from ..labels.layers import NEGATIVE, POSITIVE, UNKNOWN, Labels
 from .examples import Example
 
+# These numbers were set by judgement.
+#: The most windows that become examples, which bounds memory.
 MOST_WINDOWS = 160
+#: Up to this many of them are reserved for windows without labels, where those are known to be background.
+_BACKGROUND_WINDOWS = MOST_WINDOWS // 4
+#: The context that is read around a window, in pixels. Windows also start on multiples of it.
 _MARGIN = 32
-_MOST_CANDIDATES = 20_000
+#: About the most points that are laid over the region in search of windows.
+_MAX_GRID_POINTS = 20_000
 
 
 class Sampler:
-    """`complete` says that all structures in the region are labelled, so that the rest is background."""
+    """Chooses windows of a raster, and reads them as examples.
+
+    `complete` says that all structures in the raster's region are labelled, so that the rest is background.
+    """
 
     def __init__(self, ortho: Ortho, labels: Labels, complete: bool) -> None:
-        polygons, owners = polygon_parts(ortho.to_grid(labels.shapes))
-        classes = labels.classes[owners]
+        polygons, label_numbers = polygon_parts(ortho.to_grid(labels.shapes))
+        classes = labels.classes[label_numbers]
         inside = np.flatnonzero(~shapely.is_empty(clip(polygons, ortho.region)))
         # Structures are burned last, so that they win over background drawn around them.
-        inside = inside[np.argsort(classes[inside] == POSITIVE, kind="stable")]
-        self.ortho, self.coarse, self.complete = ortho, labels.coarse, complete and not labels.coarse
-        self.polygons, self.classes = polygons[inside], classes[inside]
+        burn_order = inside[np.argsort(classes[inside] == POSITIVE, kind="stable")]
+        self.ortho = ortho
+        self.coarse = labels.coarse
+        self.complete = complete and not labels.coarse
+        self.polygons = polygons[burn_order]
+        self.classes = classes[burn_order]
         self._tree = shapely.STRtree(self.polygons)
 
     def windows(self, rng: np.random.Generator) -> list[Window]:
-        """Those with labels, and where all is labelled some others. Each is cut down to the region."""
+        """Return a sample of the windows with labels and, if `complete`, of the others, cropped to the region."""
         region = self.ortho.region
         bounds = Window.around(region)
-        skip = math.ceil(math.sqrt(math.prod(bounds.shape) / WINDOW**2 / _MOST_CANDIDATES))
-        lattice = np.mgrid[bounds.left : bounds.right : WINDOW * skip, bounds.top : bounds.bottom : WINDOW * skip]
         origin = np.array([bounds.left, bounds.top]) // _MARGIN * _MARGIN
+        grid_points = _grid_points(bounds)
+        labelled = self._corners_at(self._label_points(grid_points), origin)
+        background: set[tuple[int, int]] = set()
+        if self.complete:
+            # Points on the boundary find the parts of the region that fall between the grid's points.
+            boundary_points = shapely.get_coordinates(shapely.segmentize(region, WINDOW / 2))
+            background = self._corners_at(np.vstack([grid_points, boundary_points]), origin) - labelled
 
-        def touched(points: np.ndarray) -> set[tuple[int, int]]:
-            corners = np.unique((points - origin) // WINDOW, axis=0).astype(int) * WINDOW + origin
-            shapely.prepare(region)
-            return set(map(tuple, corners[shapely.intersects(region, shapely.box(*corners.T, *(corners + WINDOW).T))]))
-
-        said = self.polygons[self.classes != UNKNOWN]
-        points = lattice.reshape(2, -1).T
-        within = (
-            points[self._tree.query(shapely.points(points), predicate="intersects")[0]]
-            if not self.coarse
-            else points[:0]
-        )
-        labelled = touched(np.vstack([centres(said), shapely.get_coordinates(shapely.envelope(said)), within]))
-        edge = shapely.get_coordinates(shapely.segmentize(region, WINDOW / 2))
-        others = touched(np.vstack([points, edge])) - labelled if self.complete else set()
-        first, second = (rng.permutation(sorted(each)).tolist() for each in (labelled, others))
-        chosen = first[: MOST_WINDOWS - min(len(second), MOST_WINDOWS // 4)]
-        chosen += second[: MOST_WINDOWS - len(chosen)]
+        shuffled_labelled = rng.permutation(sorted(labelled)).tolist()
+        shuffled_background = rng.permutation(sorted(background)).tolist()
+        reserved = min(len(background), _BACKGROUND_WINDOWS)
+        chosen = shuffled_labelled[: MOST_WINDOWS - reserved]
+        chosen += shuffled_background[: MOST_WINDOWS - len(chosen)]
         limit = Window.around(region, _MARGIN)
         windows = [Window(top, left, top + WINDOW, left + WINDOW).intersection(limit) for left, top in sorted(chosen)]
-        return [each for each in windows if 0 not in each.shape]
+        return [window for window in windows if 0 not in window.shape]
+
+    def _label_points(self, grid_points: np.ndarray) -> np.ndarray:
+        """Return the labels' centres, the corners of their bounding boxes, and the grid points inside them."""
+        labelled = self.polygons[self.classes != UNKNOWN]
+        points = [centres(labelled), shapely.get_coordinates(shapely.envelope(labelled))]
+        if not self.coarse:  # a large polygon can cover windows that hold none of its other points
+            inside, _ = self._tree.query(shapely.points(grid_points), predicate="intersects")
+            points.append(grid_points[inside])
+        return np.vstack(points)
+
+    def _corners_at(self, points: np.ndarray, origin: np.ndarray) -> set[tuple[int, int]]:
+        """Return the (left, top) of the windows, counted from `origin`, that hold a point and meet the region."""
+        indices = np.unique((points - origin) // WINDOW, axis=0).astype(int)
+        corners = indices * WINDOW + origin
+        left, top = corners.T
+        boxes = shapely.box(left, top, left + WINDOW, top + WINDOW)
+        shapely.prepare(self.ortho.region)
+        return set(map(tuple, corners[shapely.intersects(self.ortho.region, boxes)]))
 
     def example(self, window: Window) -> Example:
+        """Read a window with a margin of context, and burn the labels onto it."""
         outer = window.expand(_MARGIN)
-        picture, near = self.ortho.read(outer), np.sort(self._tree.query(outer.box))
-        instances = rasterize_window(self.polygons[near], outer)
-        classes = np.append(NEGATIVE if self.complete else UNKNOWN, self.classes[near])[instances]
-        ours = picture.valid & (rasterize_window(as_array(self.ortho.region & window.box), outer) > 0)
-        return Example(picture, instances * (classes == POSITIVE), ours & (classes != UNKNOWN), self.coarse, ours)
+        picture = self.ortho.read(outer)
+        nearby = np.sort(self._tree.query(outer.box))
+        # Each pixel has its polygon's number from 1, or 0 outside all of them.
+        numbers = rasterize_window(self.polygons[nearby], outer)
+        outside_class = NEGATIVE if self.complete else UNKNOWN
+        classes = np.append(outside_class, self.classes[nearby])[numbers]
+        in_region = rasterize_window(as_array(self.ortho.region & window.box), outer) > 0
+        ground = picture.valid & in_region
+        instances = numbers * (classes == POSITIVE)
+        known = ground & (classes != UNKNOWN)
+        return Example(picture, instances, known, self.coarse, ground)
+
+
+def _grid_points(bounds: Window) -> np.ndarray:
+    """Return (x, y) points over `bounds`: one per window, or fewer if those would be too many."""
+    window_count = math.prod(bounds.shape) / WINDOW**2
+    spacing = WINDOW * math.ceil(math.sqrt(window_count / _MAX_GRID_POINTS))
+    grid = np.mgrid[bounds.left : bounds.right : spacing, bounds.top : bounds.bottom : spacing]
+    return grid.reshape(2, -1).T
 
 
 def surroundings(example: Example, reach: int) -> np.ndarray:
-    """The unlabelled pixels within `reach` of a labelled structure."""
+    """Return a mask of the unlabelled ground within `reach` pixels of a labelled structure."""
     return dilate(example.instances > 0, reach) & example.ground & ~example.known
