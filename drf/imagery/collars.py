@@ -1,4 +1,7 @@
-"""Telling black or white fill from deep shadows and saturated roofs, which have the very same values."""
+"""Finding a raster's collar: black or white fill, which has the same values as deep shadows and saturated roofs.
+
+A connected component of blank pixels is fill if it runs along the raster's edge, is very long, or is large.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,13 +12,21 @@ import numpy as np
 from ..arrays import dilate, enlarge, reduce_cells
 from ..geometry.windows import Window
 
+# The numbers below were set by judgement. docs/inputs.md states the rules for users.
+
+#: The side, in pixels, of the cells on which components are found.
 CELL = 4
-#: Fill that is not flagged, or is white, must run along this much of the raster's edge, or be large.
+#: A component is fill if it runs along this much of the raster's edge.
 EDGE_METRES = 40
-#: No roof or shadow stays perfectly blank for this far.
+#: A component is fill if it spans this far, as no roof or shadow stays perfectly blank for so long.
 LONGEST_METRES = 300
 #: A component that enters a window no farther stays within the margin of context, where it does no harm.
 _HARMLESS_METRES = 20
+#: How many cells JPEG's blur reaches beyond the fill.
+_FRINGE_CELLS = 3
+
+#: The first and last rows and columns of an image, in the order of a `Window`: top, left, bottom, right.
+_SIDES: list[Any] = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
 
 
 @dataclass(frozen=True)
@@ -29,48 +40,66 @@ class Blank:
     fill_m2: float
 
 
-def solid_cells(pixels: np.ndarray) -> np.ndarray:
-    padding = [(0, -length % CELL) for length in pixels.shape]
-    return reduce_cells(np.logical_and, np.pad(pixels, padding, "edge") if np.any(padding) else pixels, CELL)
+def _solid_cells(mask: np.ndarray) -> np.ndarray:
+    """Return, per cell, whether all of its pixels are true."""
+    padding = [(0, -length % CELL) for length in mask.shape]
+    if np.any(padding):
+        mask = np.pad(mask, padding, "edge")
+    return reduce_cells(np.logical_and, mask, CELL)
+
+
+def _count_near_sides(cells: np.ndarray, depth: int) -> int:
+    """Return how many true cells lie within `depth` of the sides that any true cell touches."""
+    borders = (cells[:depth], cells[:, :depth], cells[::-1][:depth], cells[:, ::-1][:, :depth])
+    return sum(border.sum() for border, side in zip(borders, _SIDES, strict=True) if cells[side].any())
 
 
 def find_fill(
-    blank: Blank, window: Window, raster: Window, metres: float, known: np.ndarray | None = None
+    blank: Blank, window: Window, raster: Window, pixel_metres: float, known_fill: np.ndarray | None = None
 ) -> tuple[np.ndarray | None, bool]:
-    """The pixels of `window` that are fill, and whether a wider window might show more of them to be.
+    """Return a mask of the fill in `window` (None if there is none), and whether a wider window might show more.
 
-    `metres` is the size of a pixel. The window's corner lies on a multiple of `CELL`. `known` marks
-    cells that are fill, whatever the window shows.
+    The window's corner lies on a multiple of `CELL`. `known_fill` marks cells that are fill, whatever the window shows.
     """
-    cells = solid_cells(blank.pixels)
-    metres *= CELL
-    edge_needed = min(EDGE_METRES, min(raster.shape) / CELL * metres / 4)
-    sides: list[Any] = [np.s_[0], np.s_[:, 0], np.s_[-1], np.s_[:, -1]]
-    # A component that matters is large, or reaches a side and has a good many cells near it.
-    depth = math.ceil(_HARMLESS_METRES / metres) + 1
-    bands = (cells[:depth], cells[:, :depth], cells[::-1][:depth], cells[:, ::-1][:, :depth])
-    near_sides = sum(band.sum() for band, side in zip(bands, sides, strict=True) if cells[side].any())
-    if (
-        known is None
-        and cells.sum() * metres**2 < blank.fill_m2
-        and near_sides * metres < min(_HARMLESS_METRES, edge_needed)
-    ):
+    cells = _solid_cells(blank.pixels)
+    cell_metres = pixel_metres * CELL
+    # On a small raster, a quarter of the shorter side is enough.
+    min_edge_metres = min(EDGE_METRES, min(raster.shape) / CELL * cell_metres / 4)
+
+    # Skip the labelling if no component can be large, or can run far along a side or inward from it.
+    near_sides = _count_near_sides(cells, depth=math.ceil(_HARMLESS_METRES / cell_metres) + 1)
+    too_small = cells.sum() * cell_metres**2 < blank.fill_m2
+    too_short = near_sides * cell_metres < min(_HARMLESS_METRES, min_edge_metres)
+    if known_fill is None and too_small and too_short:
         return None, False
     from scipy import ndimage  # slow to import, and most rasters never get here
 
     components, count = ndimage.label(cells)
-    outer, inner = np.zeros((2, count + 1))
-    for side, ours, rasters in zip(sides, window, raster, strict=True):
-        (outer if ours == rasters else inner)[:] += np.bincount(components[side], minlength=count + 1)
-    spans = np.array([0] + [max(s.stop - s.start for s in box) for box in ndimage.find_objects(components)])
-    areas = np.bincount(components[cells], minlength=count + 1) * metres**2
-    fill = (outer * metres >= edge_needed) | (areas >= blank.fill_m2) | (spans * metres >= LONGEST_METRES)
-    if known is not None:
-        fill[components[known]] = True
-    fill[0] = False
-    undecided = bool((~fill & (inner > 0) & (spans * metres > _HARMLESS_METRES)).any())
-    if not fill.any():
+    # Per component: its cells on the raster's edge, and on the sides of the window that lie inside the raster.
+    on_raster_edge = np.zeros(count + 1)
+    on_inner_side = np.zeros(count + 1)
+    for side, window_bound, raster_bound in zip(_SIDES, window, raster, strict=True):
+        on_side = np.bincount(components[side], minlength=count + 1)
+        if window_bound == raster_bound:
+            on_raster_edge += on_side
+        else:
+            on_inner_side += on_side
+    spans = [max(axis.stop - axis.start for axis in box) for box in ndimage.find_objects(components)]
+    spans_m = np.array([0, *spans]) * cell_metres
+    areas_m2 = np.bincount(components[cells], minlength=count + 1) * cell_metres**2
+
+    along_edge = on_raster_edge * cell_metres >= min_edge_metres
+    is_fill = along_edge | (areas_m2 >= blank.fill_m2) | (spans_m >= LONGEST_METRES)
+    if known_fill is not None:
+        is_fill[components[known_fill]] = True
+    is_fill[0] = False  # the background
+    undecided = bool((~is_fill & (on_inner_side > 0) & (spans_m > _HARMLESS_METRES)).any())
+    if not is_fill.any():
         return None, undecided
-    reach, candidates = (1, blank.pixels) if blank.fringe is None else (3, blank.fringe)
+
+    # Grow the fill into the cells that it covers only in part, and over its blurred fringe.
+    reach = 1 if blank.fringe is None else _FRINGE_CELLS
+    candidates = blank.pixels if blank.fringe is None else blank.fringe
     rows, columns = blank.pixels.shape
-    return enlarge(dilate(fill[components], reach), CELL)[:rows, :columns] & candidates, undecided
+    near_fill = enlarge(dilate(is_fill[components], reach), CELL)[:rows, :columns]
+    return near_fill & candidates, undecided

@@ -20,55 +20,85 @@ from .strips import Strips
 
 #: What stands in for no-data. The network takes it as zero.
 GREY = 128
-_MOST_BYTES_PER_READ = 32e6
-#: A small raster is cut into blocks down to this side, so that it too keeps several cores busy.
+
+# The numbers below were set by judgement.
+
+#: Blocks are kept small enough that their samples take no more memory than this.
+_MAX_BYTES_PER_READ = 32e6
+#: A small raster is cut into about this many blocks, so that it too keeps several cores busy.
+_MIN_BLOCK_COUNT = 8
+#: It is not cut into blocks with a shorter side than this, in working pixels.
 _SMALL_BLOCK = 768
+#: A working pixel is valid if no-data makes up less of it than this, out of 255.
+_NO_DATA_SHARE_LIMIT = 3
+#: A byte this near to 0 or 255 counts as black or white.
+_BLANK_TOLERANCE = 3
+#: Beside fill, a byte this near to 0 or 255 is fill that JPEG has blurred.
+_FRINGE_TOLERANCE = 32
+#: The areas from which a black or white component is fill, by whether its value is flagged as no-data.
+#: Smaller ones are shadows and roofs.
+_FLAGGED_BLACK_FILL_M2 = 25
+_FLAGGED_WHITE_FILL_M2 = 10_000
+_UNFLAGGED_BLACK_FILL_M2 = 2500
+_UNFLAGGED_WHITE_FILL_M2 = 40_000
 
 
 @dataclass(frozen=True)
 class Picture:
-    pixels: np.ndarray  # bytes, (rows, columns, channels)
-    valid: np.ndarray  # (rows, columns)
+    """The pixels of a window of the working grid."""
+
+    #: Bytes shaped (rows, columns, channels).
+    pixels: np.ndarray
+    #: False on no-data: (rows, columns).
+    valid: np.ndarray
 
     def padded(self, unit: int, at_least: int = 0) -> "Picture":
-        """Grown with no-data to a multiple of `unit` pixels."""
+        """Return a copy, padded with no-data at the bottom and right to a multiple of `unit` pixels, or `at_least`."""
         padding = [(0, max(-length % unit, at_least - length)) for length in self.valid.shape]
-        return Picture(np.pad(self.pixels, [*padding, (0, 0)], constant_values=GREY), np.pad(self.valid, padding))
+        pixels = np.pad(self.pixels, [*padding, (0, 0)], constant_values=GREY)
+        return Picture(pixels, np.pad(self.valid, padding))
 
 
 class Ortho:
-    """Reads windows of the working grid from a source.
-
-    `wanted` is the model's pixel size.
-    `region` is the ground to work on, in working pixels: the raster, or its part within all of `areas`.
-    """
+    """Reads windows of the working grid from a source. `target_metres` is the model's pixel size."""
 
     def __init__(
         self,
         source: Source,
-        wanted: float,
+        target_metres: float,
         channels: Sequence[str] = RGB,
         areas: Sequence[Shapes] = (),
     ) -> None:
         self.source: Source = NorthUpSource(source)
         info = self.source.info
-        self.name, self.crs, self.remote = info.name, info.crs, info.remote
+        self.name = info.name
+        self.crs = info.crs
+        self.remote = info.remote
         ground = footprint(info).polygons[0]
         for area in areas:
             ground = self._part_within(ground, area)
-        self.grid = working_grid(info, pixel_metres(info, shapely.get_coordinates(ground.centroid)[0]), wanted)
+        centre = shapely.get_coordinates(ground.centroid)[0]
+        self.grid = working_grid(info, pixel_metres(info, centre), target_metres)
+        #: The ground to work on, in working pixels: the raster, or its part within all of `areas`.
         self.region = self.grid.outline
         if areas:
-            self.region &= repair_polygons(as_array(affine(ground, np.linalg.inv(self.grid.transform))))[0]
+            ground_in_pixels = affine(ground, np.linalg.inv(self.grid.transform))
+            self.region &= repair_polygons(as_array(ground_in_pixels))[0]
         self.radiometry = choose_radiometry(self.source, self.grid.step, channels, 1 / self.grid.sample_metres)
+        # Each band is read once, even if it serves several channels.
         self._bands = list(dict.fromkeys(self.radiometry.channels + self.radiometry.masks))
         if info.striped:
-            down, across = self.grid.ratios
-            reach = affine(as_array(Window.around(self.region).expand(2 * WINDOW).box), np.diag([across, down, 1]))
-            span = Window.around(reach[0]).intersection(self.grid.samples)
-            self.source = Strips(self.source, span, self.grid.step, self._bands)
+            self.source = Strips(self.source, self._samples_near_region(), self.grid.step, self._bands)
+
+    def _samples_near_region(self) -> Window:
+        """Return the window of samples that blocks over the region can need, with their margins."""
+        down, across = self.grid.ratios
+        in_pixels = Window.around(self.region).expand(2 * WINDOW).box
+        in_samples = affine(as_array(in_pixels), np.diag([across, down, 1]))[0]
+        return Window.around(in_samples).intersection(self.grid.samples)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
+        """Return the part of `ground`, in the raster's CRS, that lies within `area`. Refuse an area that misses it."""
         if not has_polygons(area.polygons):
             raise DrfError(f"There are no polygons in {area.name}. Draw or select some, or leave the area out.")
         inside = ground & shapely.union_all(area.near(footprint(self.source.info)))
@@ -77,31 +107,39 @@ class Ortho:
         return shapely.multipolygons(polygon_parts(as_array(inside))[0])
 
     def to_grid(self, shapes: Shapes) -> np.ndarray:
-        """Users' polygons, valid and in working pixels."""
-        return repair_polygons(affine(shapes.near(footprint(self.source.info)), np.linalg.inv(self.grid.transform)))
+        """Return a user's polygons, made valid and in working pixels."""
+        in_crs = shapes.near(footprint(self.source.info))
+        return repair_polygons(affine(in_crs, np.linalg.inv(self.grid.transform)))
 
     def to_crs(self, geometries: np.ndarray) -> np.ndarray:
+        """Convert geometries from working pixels to the raster's CRS."""
         return affine(geometries, self.grid.transform)
 
     def areas_m2(self, in_crs: np.ndarray) -> np.ndarray:
+        """Return the ground areas of polygons in the raster's CRS, by the user's pixel size if one was given."""
         if self.source.info.pixel_size:
             return shapely.area(in_crs) * self.grid.metres**2 / abs(np.linalg.det(self.grid.transform))
         return areas_m2(in_crs, self.crs)
 
     def blocks(self, side: int, unit: int, ground: shapely.Geometry | None = None) -> list[list[Window]]:
-        """Rows of blocks of up to `side`² pixels over `ground` or the region. The number of workers has no say."""
+        """Return rows of blocks of up to `side`² pixels over `ground` or the region, with corners on `unit`s.
+
+        The blocks do not depend on the number of workers, so neither do the results.
+        """
         info = self.source.info
-        bands = len(self.radiometry.channels) + len(self.radiometry.masks)
-        per_pixel = bands * info.dtype.itemsize * math.prod(self.grid.ratios)
-        shared_out = max(_SMALL_BLOCK**2, self.region.area / 8)
-        pixels = int(min(side**2, _MOST_BYTES_PER_READ / per_pixel, shared_out))
-        height = math.isqrt(pixels)
+        band_count = len(self.radiometry.channels) + len(self.radiometry.masks)
+        bytes_per_pixel = band_count * info.dtype.itemsize * math.prod(self.grid.ratios)
+        memory_limit = _MAX_BYTES_PER_READ / bytes_per_pixel
+        parallel_limit = max(_SMALL_BLOCK**2, self.region.area / _MIN_BLOCK_COUNT)
+        block_pixels = int(min(side**2, memory_limit, parallel_limit))
+        height = math.isqrt(block_pixels)
         if info.striped:  # wide, low blocks decode each strip the fewest times
-            height = min(height, max(2 * WINDOW, pixels // Window.around(self.region, WINDOW).shape[1]))
-        return blocks(ground or self.region, (height, pixels // height), unit)
+            region_width = Window.around(self.region, WINDOW).shape[1]
+            height = min(height, max(2 * WINDOW, block_pixels // region_width))
+        return blocks(ground or self.region, (height, block_pixels // height), unit)
 
     def read(self, window: Window) -> Picture:
-        """Any window of the working grid. What lies off the raster is not valid."""
+        """Return any window of the working grid. What lies off the raster is not valid."""
         pixels = np.full((*window.shape, len(self.radiometry.channels)), GREY, np.uint8)
         valid = np.zeros(window.shape, bool)
         inside = window.intersection(self.grid.window)
@@ -109,87 +147,96 @@ class Ortho:
             return Picture(pixels, valid)
         down = Axis(inside.top, inside.bottom, self.grid.ratios[0], self.grid.samples.bottom)
         across = Axis(inside.left, inside.right, self.grid.ratios[1], self.grid.samples.right)
-        planes, missing = self._samples(Window(down.first, across.first, down.last, across.last))
-        if missing.all():
+        planes, no_data = self._read_samples(Window(down.first, across.first, down.last, across.last))
+        if no_data.all():
             return Picture(pixels, valid)
-        where = inside.slices(window)
-        resample(planes, down, across, pixels[where])
-        valid[where] = True
-        if missing.any():
-            share = np.empty((*inside.shape, 1), np.uint8)
-            resample(missing[None] * np.uint8(255), down, across, share)
-            valid[where] = share[..., 0] < 3
+        on_raster = inside.slices(window)
+        resample(planes, down, across, pixels[on_raster])
+        valid[on_raster] = True
+        if no_data.any():
+            no_data_share = np.empty((*inside.shape, 1), np.uint8)
+            resample(no_data[None] * np.uint8(255), down, across, no_data_share)
+            valid[on_raster] = no_data_share[..., 0] < _NO_DATA_SHARE_LIMIT
             for channel in np.moveaxis(pixels, 2, 0):
                 np.copyto(channel, GREY, where=~valid)
         return Picture(pixels, valid)
 
-    def _samples(self, needed: Window) -> tuple[np.ndarray, np.ndarray]:
-        """Bytes shaped (channels, rows, columns), and where there is no picture."""
-        raster, metres = self.grid.samples, self.grid.sample_metres
+    def _read_samples(self, needed: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Return a window of samples as bytes shaped (channels, rows, columns), and its no-data, fill included."""
+        raster = self.grid.samples
+        metres = self.grid.sample_metres
         window = Window.around(needed.box, CELL).intersection(raster)
-        planes, missing, blanks = self._decode(window, self.grid.step)
+        planes, no_data, blanks = self._decode(window, self.grid.step)
         fills = [find_fill(blank, window, raster, metres) for blank in blanks]
         if any(undecided for _, undecided in fills):
-            known = self._fill_seen_from_afar(window)
-            fills = [find_fill(blank, window, raster, metres, known) for blank in blanks]
+            known_fill = self._fill_from_overview(window)
+            fills = [find_fill(blank, window, raster, metres, known_fill) for blank in blanks]
         for fill, _ in fills:
             if fill is not None:
-                missing |= fill
+                no_data |= fill
         rows, columns = needed.slices(window)
-        return planes[:, rows, columns], missing[rows, columns]
+        return planes[:, rows, columns], no_data[rows, columns]
 
-    def _fill_seen_from_afar(self, window: Window) -> np.ndarray:
-        """Per cell of `window`, whether a wide, coarse look takes it for fill."""
+    def _fill_from_overview(self, window: Window) -> np.ndarray:
+        """Return, per cell of `window`, whether it is fill in a much wider window with pixels of about a metre."""
         samples = self.grid.samples
-        thinning = min(math.ceil(1 / self.grid.sample_metres), *samples.shape)
-        raster, metres = (
-            Window(0, 0, samples.bottom // thinning, samples.right // thinning),
-            self.grid.sample_metres * thinning,
-        )
-        wide = Window.around(window.in_cells(thinning).expand(round(LONGEST_METRES / metres)).box, CELL).intersection(
-            raster
-        )
-        filled = np.zeros(wide.shape, bool)
-        for blank in self._decode(wide, self.grid.step * thinning)[2]:
-            if (fill := find_fill(blank, wide, raster, metres)[0]) is not None:
-                filled |= fill
-        rows = np.arange(window.top, window.bottom, CELL) // thinning - wide.top
-        columns = np.arange(window.left, window.right, CELL) // thinning - wide.left
-        return filled.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        decimation = min(math.ceil(1 / self.grid.sample_metres), *samples.shape)
+        overview = Window(0, 0, samples.bottom // decimation, samples.right // decimation)
+        metres = self.grid.sample_metres * decimation
+        surroundings = window.in_cells(decimation).expand(round(LONGEST_METRES / metres))
+        wide = Window.around(surroundings.box, CELL).intersection(overview)
+        _, _, blanks = self._decode(wide, self.grid.step * decimation)
+        is_fill = np.zeros(wide.shape, bool)
+        for blank in blanks:
+            fill, _ = find_fill(blank, wide, overview, metres)
+            if fill is not None:
+                is_fill |= fill
+        rows = np.arange(window.top, window.bottom, CELL) // decimation - wide.top
+        columns = np.arange(window.left, window.right, CELL) // decimation - wide.left
+        return is_fill.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
 
     def _decode(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray, list[Blank]]:
-        """Bytes, what is certainly no-data, and what may be."""
-        info, channels, masks = self.source.info, self.radiometry.channels, self.radiometry.masks
-        bands = self._bands
-        stored = self.source.read(window, step, bands)
-        raw = (
-            stored[: len(channels)]
-            if tuple(bands[: len(channels)]) == channels
-            else stored[[*map(bands.index, channels)]]
-        )
-        missing = np.zeros(window.shape, bool)
-        for mask in masks:
-            missing |= stored[bands.index(mask)] == 0
+        """Return bytes shaped (channels, rows, columns), what is certainly no-data, and the blanks that may be fill."""
+        info = self.source.info
+        channels = self.radiometry.channels
+        stored = self.source.read(window, step, self._bands)
+        if tuple(self._bands[: len(channels)]) == channels:
+            raw = stored[: len(channels)]  # a view, which saves a copy
+        else:
+            raw = stored[[self._bands.index(band) for band in channels]]
+
+        no_data = np.zeros(window.shape, bool)
+        for band in self.radiometry.masks:
+            no_data |= stored[self._bands.index(band)] == 0
         if raw.dtype.kind == "f":
-            missing |= ~np.isfinite(raw).all(0)
-        marked = no_data_mask(raw, info, channels)
+            no_data |= ~np.isfinite(raw).all(0)
+        flagged = no_data_mask(raw, info, channels)
         if info.palette is not None:
-            marked |= info.palette[:, 3].take(raw[0], mode="clip") == 0
+            flagged |= info.palette[:, 3].take(raw[0], mode="clip") == 0  # transparent entries
+
         planes = self.radiometry.to_bytes(raw)
-        darkest, brightest = planes[:3].min(0), planes[:3].max(0)
+        darkest = planes[:3].min(0)
+        brightest = planes[:3].max(0)
         if self.radiometry.stretch is None:
-            black, white = brightest <= 3, darkest >= 252
-        else:  # a stretch clips shadows and roofs too, so ask the stored values
-            black, white = (brightest == 0) & (raw <= 0).all(0), (darkest == 255) & (raw[0] == raw[2])
-        if missing.any():
-            black, white, marked = black & ~missing, white & ~missing, marked & ~missing
+            black = brightest <= _BLANK_TOLERANCE
+            white = darkest >= 255 - _BLANK_TOLERANCE
+        else:  # a stretch clips shadows and roofs too, so check the stored values as well
+            black = (brightest == 0) & (raw <= 0).all(0)
+            white = (darkest == 255) & (raw[0] == raw[2])
+        if no_data.any():
+            for mask in (black, white, flagged):
+                mask &= ~no_data
+
         blanks = []
-        if marked.any():
-            dark, light = marked & (brightest == 0), marked & (darkest == 255)
-            missing |= marked & ~dark & ~light
-            blanks += [Blank(dark, None, fill_m2=25), Blank(light, None, fill_m2=10000)]
+        if flagged.any():
+            # A no-data value that is black or white also occurs in shadows and roofs. Any other always counts.
+            flagged_black = flagged & (brightest == 0)
+            flagged_white = flagged & (darkest == 255)
+            no_data |= flagged & ~flagged_black & ~flagged_white
+            blanks.append(Blank(flagged_black, None, _FLAGGED_BLACK_FILL_M2))
+            blanks.append(Blank(flagged_white, None, _FLAGGED_WHITE_FILL_M2))
         if black.any():
-            blanks.append(Blank(black, brightest <= 32, fill_m2=2500))
+            blanks.append(Blank(black, brightest <= _FRINGE_TOLERANCE, _UNFLAGGED_BLACK_FILL_M2))
         if white.any():
-            blanks.append(Blank(white, darkest >= 223, fill_m2=40000))
-        return planes, missing, blanks
+            blanks.append(Blank(white, darkest >= 255 - _FRINGE_TOLERANCE, _UNFLAGGED_WHITE_FILL_M2))
+        return planes, no_data, blanks

@@ -14,7 +14,7 @@ from ..runtime.lasting_threads import on_lasting_thread
 #: GDAL settings without which a truncated file reads as if it were whole. GDAL 3.10 loses the errors of the threads
 #: that it starts for a VRT's sheets.
 STRICT_READING = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO", "VRT_NUM_THREADS": "1"}
-#: A job reads each pixel about once, so GDAL's block cache need hold no more than this.
+#: The size of GDAL's block cache. It can be small, since a job reads each pixel about once. Set by judgement.
 CACHE_BYTES = 32_000_000
 
 
@@ -28,6 +28,8 @@ class Band:
 
 @dataclass(frozen=True)
 class RasterInfo:
+    """A raster's metadata, with the user's overrides."""
+
     name: str
     shape: tuple[int, int]
     #: 3 × 3, from (column, row) to the CRS.
@@ -35,7 +37,7 @@ class RasterInfo:
     crs: Crs | None
     dtype: np.dtype
     bands: tuple[Band, ...]
-    #: In a mosaic: how many pixels across one pixel of the coarsest sheet is.
+    #: In a mosaic: the pixel size of the coarsest sheet, as a multiple of the mosaic's own.
     coarsest: float = 1.0
     #: Stored in strips of the full width, which must be decoded whole.
     striped: bool = False
@@ -54,49 +56,63 @@ class Source(Protocol):
     def info(self) -> RasterInfo: ...
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        """Pixels shaped (bands, rows, columns), taking one in `step` each way; `window` counts those taken.
+        """Return pixels shaped (bands, rows, columns), taking one in `step` each way. `window` counts those taken.
 
         It is called from several threads at once, and raises `DrfError` if the pixels cannot be read.
         """
 
 
 class NorthUpSource:
-    """A source turned and flipped to lie as near north-up as it can, so that storage order changes no result."""
+    """A source transposed and flipped to lie as near north-up as it can, so that storage order changes no result."""
 
     def __init__(self, source: Source) -> None:
-        self._source, info = source, source.info
-        transform, shape = info.transform, info.shape
-        self._swapped = abs(transform[0, 1]) > abs(transform[0, 0])
-        if self._swapped:
-            transform, shape = transform[:, [1, 0, 2]], (shape[1], shape[0])
-        self._down, self._across = -1 if transform[1, 1] > 0 else 1, -1 if transform[0, 0] < 0 else 1
-        flip = [[self._across, 0, shape[1] * (self._across < 0)], [0, self._down, shape[0] * (self._down < 0)]]
+        self._source = source
+        info = source.info
+        transform = info.transform
+        rows, columns = info.shape
+        self._transposed = abs(transform[0, 1]) > abs(transform[0, 0])
+        if self._transposed:
+            transform = transform[:, [1, 0, 2]]
+            rows, columns = columns, rows
+        # Each is -1 if that axis is stored in reverse.
+        self._row_direction = -1 if transform[1, 1] > 0 else 1
+        self._column_direction = -1 if transform[0, 0] < 0 else 1
+        flip = np.array(
+            [
+                [self._column_direction, 0, columns if self._column_direction < 0 else 0],
+                [0, self._row_direction, rows if self._row_direction < 0 else 0],
+                [0, 0, 1],
+            ]
+        )
         self.info = replace(
             info,
-            shape=shape,
-            striped=info.striped and not self._swapped,
-            transform=transform @ np.array([*flip, [0, 0, 1]]),
+            shape=(rows, columns),
+            striped=info.striped and not self._transposed,
+            transform=transform @ flip,
         )
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
         rows, columns = (length // step for length in self.info.shape)
         top, left, bottom, right = window
-        if self._down < 0:
+        if self._row_direction < 0:
             top, bottom = rows - bottom, rows - top
-        if self._across < 0:
+        if self._column_direction < 0:
             left, right = columns - right, columns - left
-        stored = Window(left, top, right, bottom) if self._swapped else Window(top, left, bottom, right)
+        stored = Window(left, top, right, bottom) if self._transposed else Window(top, left, bottom, right)
         pixels = on_lasting_thread(self._source.read, stored, step, bands)
-        if self._swapped:
+        if self._transposed:
             pixels = pixels.swapaxes(1, 2)
-        return np.ascontiguousarray(pixels[:, :: self._down, :: self._across])
+        return np.ascontiguousarray(pixels[:, :: self._row_direction, :: self._column_direction])
 
 
 def band_role(interpretation: str, description: str | None) -> str:
-    """A band's role, from GDAL's colour interpretation or else from the band's name."""
-    names = {"red": "red", "green": "green", "blue": "blue", "nir": "nir", "near infrared": "nir"}
-    return names.get(interpretation) or names.get((description or "").strip().lower()) or interpretation
+    """Return a band's role, from GDAL's colour interpretation or else from the band's name."""
+    roles = {"red": "red", "green": "green", "blue": "blue", "nir": "nir", "near infrared": "nir"}
+    band_name = (description or "").strip().lower()
+    return roles.get(interpretation) or roles.get(band_name) or interpretation
 
 
 def footprint(info: RasterInfo) -> Shapes:
-    return Shapes(affine(as_array(Window(0, 0, *info.shape).box), info.transform), info.crs, info.name)
+    """Return the raster's outline, in its CRS."""
+    outline = as_array(Window(0, 0, *info.shape).box)
+    return Shapes(affine(outline, info.transform), info.crs, info.name)
