@@ -20,87 +20,118 @@ from ..options import (
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection, Settings
-from .evidence import Evidence, Probes, best_shift, gather_evidence, shifts
+from .evidence import Evidence, SamplePoints, best_shift, gather_evidence, shifts_within
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
 
 CONFIRMED, UNMAPPED, NOT_SEEN = STATUSES
-#: In metres: the largest offset of the map as a whole, and the play that one building has on top.
-OFFSET_M, PLAY_M = 10.0, 1.0
-#: The mean probability from which a mapped building counts as seen.
-SEEN = 0.3
+
+# The numbers below were set by judgement. docs/accuracy.md scores the result.
+
+#: The largest offset of the map as a whole from the imagery.
+MAX_OFFSET_M = 10.0
+#: An offset beyond this share of the largest draws a warning, since the true one may be larger still.
+_OFFSET_WARNING_SHARE = 0.9
+#: How far one building may lie from where that offset puts it.
+LOCAL_SHIFT_M = 1.0
+#: The mean probability from which a mapped building is confirmed.
+CONFIRMING_PROBABILITY = 0.3
 #: A found building with less than this share on the map is unmapped as a whole.
 MAPPED_SHARE = 0.2
-#: Of a found building that is partly mapped, a rest counts if it is this large and this wide.
-REST_M2, REST_WIDTH_M = 35.0, 4.0
+#: Of any other found building, a part that is off the map is reported if it is this large and this wide.
+MIN_PART_M2 = 35.0
+MIN_PART_WIDTH_M = 4.0
+#: How many polygons are processed between two reports of progress.
+_BATCH_SIZE = 5000
 
 
 @dataclass(frozen=True)
 class Audit:
-    #: In the raster's CRS, by status and then by confidence in that status.
+    #: In the raster's CRS: unmapped, then not seen, then confirmed, each by falling confidence in that status.
     table: Table
     #: How far the imagery lies from the map.
     offset_m: float
 
 
-def _unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    """Found ground that is not on the map, in cells, with its confidence."""
+def _find_unmapped(evidence: Evidence, mapped: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """Return the found buildings, and large parts of them, that `mapped` lacks, and their confidence. All in cells."""
     found = evidence.in_cells(Shapes(evidence.found.geometries, evidence.plan.crs))
-    confidence, rests = evidence.found.columns["confidence"], found.copy()
-    for rows in progress.slices(len(found), 5000):
-        rests[rows] = subtract_all(found[rows], mapped)
-    whole = shapely.area(rests) > (1 - MAPPED_SHARE) * shapely.area(found)
-    least, radius = REST_M2 / evidence.metres**2, REST_WIDTH_M / evidence.metres / 2
-    partly = np.flatnonzero(~whole & (shapely.area(rests) >= least))
+    confidence = evidence.found.columns["confidence"]
+    off_map = found.copy()
+    for rows in progress.slices(len(found), _BATCH_SIZE):
+        off_map[rows] = subtract_all(found[rows], mapped)
+    wholly_unmapped = shapely.area(off_map) > (1 - MAPPED_SHARE) * shapely.area(found)
+
+    min_area = MIN_PART_M2 / evidence.cell_metres**2
+    radius = MIN_PART_WIDTH_M / evidence.cell_metres / 2
+    partly_unmapped = np.flatnonzero(~wholly_unmapped & (shapely.area(off_map) >= min_area))
     # Shrinking and growing again removes the fringes that eaves and lean leave around a mapped building.
-    cores, owners = polygon_parts(shapely.buffer(rests[partly], -radius, join_style="mitre"))
-    grown = shapely.intersection(shapely.buffer(cores, radius, join_style="mitre"), rests[partly[owners]])
-    parts, index = polygon_parts(grown)
-    large = shapely.area(parts) >= least
-    parts, parents = parts[large], partly[owners[index[large]]]
-    probes = Probes.inside(parts)
-    sureness = confidence[parents] * probes.means(np.nan_to_num(evidence.probability(probes.points))) ** 2
-    return np.append(found[whole], parts), np.append(confidence[whole], sureness)
+    shrunk, shrunk_owners = polygon_parts(shapely.buffer(off_map[partly_unmapped], -radius, join_style="mitre"))
+    buildings = partly_unmapped[shrunk_owners]
+    regrown = shapely.intersection(shapely.buffer(shrunk, radius, join_style="mitre"), off_map[buildings])
+    parts, part_owners = polygon_parts(regrown)
+    large = shapely.area(parts) >= min_area
+    parts = parts[large]
+    samples = SamplePoints.inside(parts)
+    mean_probability = samples.means(np.nan_to_num(evidence.probability(samples.points)))
+    part_confidence = confidence[buildings[part_owners[large]]] * mean_probability**2
+    return np.append(found[wholly_unmapped], parts), np.append(confidence[wholly_unmapped], part_confidence)
 
 
-def _compare(evidence: Evidence, detection: Detection, the_map: Shapes, progress: Progress) -> Audit:
-    buildings, origins = explode_dissolved(the_map.polygons)
-    the_map = replace(the_map, polygons=buildings)
-    cells = evidence.in_cells(Shapes(the_map.near(footprint(detection.ortho.source.info)), None))
-    near = np.flatnonzero(shapely.intersects(cells, shapely.box(0, 0, *evidence.plan.shape[::-1])))
-    if not len(near) and not shapely.is_empty(cells).all():
-        progress.warn(f"No polygon of {the_map.name} lies on the ground examined. Check its CRS.")
-    probes = Probes.inside(cells[near])
-    shift = best_shift(evidence, probes, OFFSET_M)
-    if np.hypot(*shift) * evidence.metres > 0.9 * OFFSET_M:
-        progress.warn(f"The map may lie over {OFFSET_M:g} m from the imagery, which is more than is allowed for.")
-    covered = probes.means(np.isnan(evidence.probability(probes.points + shift))) < 0.5
-    seen = np.zeros(len(near))
-    for step in shifts(round(PLAY_M / evidence.metres)):
-        probability = evidence.probability(probes.points + shift + step)
-        seen = np.maximum(
-            seen, probes.means(np.nan_to_num(probability)) / (probes.means(~np.isnan(probability)) + 1e-9)
-        )
-    if covered.sum() < len(cells):
-        progress.note(f"{len(cells) - covered.sum():,} buildings of the map have no imagery, and are left out.")
-    extra, sureness = _unmapped(evidence, shapely.transform(cells[near], lambda points: points + shift), progress)
-    rows, seen = near[covered], seen[covered]
+def _best_mean_probability(evidence: Evidence, samples: SamplePoints, offset: np.ndarray, count: int) -> np.ndarray:
+    """Return the highest mean probability of each of `count` polygons, over small shifts around `offset`."""
+    best = np.zeros(count)
+    for shift in shifts_within(round(LOCAL_SHIFT_M / evidence.cell_metres)):
+        probability = evidence.probability(samples.points + offset + shift)
+        share_with_data = samples.means(~np.isnan(probability))
+        mean = samples.means(np.nan_to_num(probability)) / (share_with_data + 1e-9)
+        best = np.maximum(best, mean)
+    return best
+
+
+def _compare(evidence: Evidence, detection: Detection, building_map: Shapes, progress: Progress) -> Audit:
+    """Give a status to each mapped building that has imagery, and add the buildings that the map lacks."""
+    buildings, source_rows = explode_dissolved(building_map.polygons)
+    building_map = replace(building_map, polygons=buildings)
+    in_raster_crs = building_map.near(footprint(detection.ortho.source.info))
+    mapped = evidence.in_cells(Shapes(in_raster_crs, None))
+    height, width = evidence.plan.shape
+    on_image = np.flatnonzero(shapely.intersects(mapped, shapely.box(0, 0, width, height)))
+    if not len(on_image) and not shapely.is_empty(mapped).all():
+        progress.warn(f"No polygon of {building_map.name} lies on the ground examined. Check its CRS.")
+
+    samples = SamplePoints.inside(mapped[on_image])
+    offset = best_shift(evidence, samples, MAX_OFFSET_M)
+    offset_m = float(np.hypot(*offset)) * evidence.cell_metres
+    if offset_m > _OFFSET_WARNING_SHARE * MAX_OFFSET_M:
+        progress.warn(f"The map may lie over {MAX_OFFSET_M:g} m from the imagery, which is more than is allowed for.")
+    has_imagery = samples.means(np.isnan(evidence.probability(samples.points + offset))) < 0.5
+    audited = on_image[has_imagery]
+    if len(audited) < len(mapped):
+        progress.note(f"{len(mapped) - len(audited):,} buildings of the map have no imagery, and are left out.")
+    probability = _best_mean_probability(evidence, samples, offset, len(on_image))[has_imagery]
+    confirmed = probability >= CONFIRMING_PROBABILITY
+    aligned = shapely.transform(mapped[on_image], lambda points: points + offset)
+    unmapped, unmapped_confidence = _find_unmapped(evidence, aligned, progress)
+
+    # The audited buildings come first in each column, and then the unmapped ones, which have no row in the map.
     geometries = np.append(
-        repair_polygons(replace(the_map, polygons=the_map.polygons[rows]).to_crs(evidence.plan.crs)),
-        repair_polygons(affine(extra, evidence.plan.transform)),
+        repair_polygons(replace(building_map, polygons=buildings[audited]).to_crs(evidence.plan.crs)),
+        repair_polygons(affine(unmapped, evidence.plan.transform)),
     )
-    status = np.append(np.where(seen >= SEEN, CONFIRMED, NOT_SEEN), np.full(len(extra), UNMAPPED)).astype(object)
-    confidence = np.append(np.where(seen >= SEEN, seen, 1 - seen), sureness).round(3)
+    status = np.append(np.where(confirmed, CONFIRMED, NOT_SEEN), np.full(len(unmapped), UNMAPPED)).astype(object)
+    confidence = np.append(np.where(confirmed, probability, 1 - probability), unmapped_confidence).round(3)
     columns = {"status": status, "confidence": confidence, "area_m2": detection.ortho.areas_m2(geometries).round(2)}
-    table = Table(geometries, columns, np.append(origins[rows], np.full(len(extra), -1)))
+    table = Table(geometries, columns, np.append(source_rows[audited], np.full(len(unmapped), -1)))
     order = np.lexsort((-confidence, status != NOT_SEEN, status != UNMAPPED))
-    return Audit(table[order], float(np.hypot(*shift)) * evidence.metres)
+    return Audit(table[order], offset_m)
 
 
 def audit_map(
-    detection: Detection, the_map: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT
+    detection: Detection, building_map: Shapes, workers: Workers = ALL_CORES, progress: Progress = SILENT
 ) -> Audit:
+    """Run a detection, and check a map against what it saw."""
     with gather_evidence(detection, workers, progress.part(0, 0.85)) as evidence:
-        return _compare(evidence, detection, the_map, progress.part(0.85, 1))
+        return _compare(evidence, detection, building_map, progress.part(0.85, 1))
 
 
 def audit(

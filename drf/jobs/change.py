@@ -28,61 +28,91 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .comparing import Verdict, compare_buildings
 from .detection import DEFAULTS, Detection, Settings
-from .evidence import Evidence, Probes, best_shift, gather_evidence, scratch_image
+from .evidence import Evidence, SamplePoints, best_shift, gather_evidence, scratch_image
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
 
 NEW, DEMOLISHED, CHANGED, UNCHANGED = CHANGES
-#: The largest shift between the pictures as a whole.
-SHIFT_M = 5.0
+#: Marks a polygon that is left out of the result.
+_OMITTED = ""
+#: The largest shift between the pictures as a whole. Set by judgement.
+MAX_SHIFT_M = 5.0
 
 
-def _resampled(
+def _resample_evidence(
     earlier: Evidence, later: Evidence, shift: np.ndarray, image: np.ndarray, progress: Progress
 ) -> Evidence:
-    """The earlier evidence on the later one's cells. Within one window, a change of CRS is as good as affine."""
+    """Return the earlier evidence on the later one's cells, stored in `image`. Each cell is read `shift` away.
+
+    Within one window, a change of CRS is as good as affine, so only three points of each are converted.
+    """
     whole = Window(0, 0, *later.plan.shape)
-    tops, lefts = (each.ravel() for each in np.mgrid[: whole.bottom : WINDOW, : whole.right : WINDOW])
-    corners = np.column_stack([lefts, tops])[:, None] + [(0.5, 0.5), (WINDOW + 0.5, 0.5), (0.5, WINDOW + 0.5)] + shift
-    places = Shapes(affine(shapely.polygons(corners), later.plan.transform), later.plan.crs).to_crs(earlier.plan.crs)
-    there = shapely.get_coordinates(affine(places, np.linalg.inv(earlier.plan.transform))).reshape(-1, 4, 2)
-    steps = np.arange(WINDOW) / WINDOW
-    for number, (origin, across, down, _) in enumerate(there):
-        progress.report(number / len(there))
-        window = Window(tops[number], lefts[number], tops[number] + WINDOW, lefts[number] + WINDOW).intersection(whole)
-        columns, rows = (
-            np.add.outer(o + (d - o) * steps[: window.shape[0]], (a - o) * steps[: window.shape[1]])
-            for o, a, d in zip(origin, across, down, strict=True)
-        )
-        image[(slice(None), *window.slices(whole))] = earlier.at(columns, rows)
+    tops, lefts = (axis.ravel() for axis in np.mgrid[: whole.bottom : WINDOW, : whole.right : WINDOW])
+    # The centres of a window's first cell, and of the cells one window to the right and one window down.
+    anchors = [(0.5, 0.5), (WINDOW + 0.5, 0.5), (0.5, WINDOW + 0.5)]
+    triangles = shapely.polygons(np.column_stack([lefts, tops])[:, None] + anchors + shift)
+    in_earlier_crs = Shapes(affine(triangles, later.plan.transform), later.plan.crs).to_crs(earlier.plan.crs)
+    in_earlier_cells = affine(in_earlier_crs, np.linalg.inv(earlier.plan.transform))
+    rings = shapely.get_coordinates(in_earlier_cells).reshape(-1, 4, 2)
+    shares = np.arange(WINDOW) / WINDOW
+    for index, (origin, right, below, _) in enumerate(rings):
+        progress.report(index / len(rings))
+        window = Window(tops[index], lefts[index], tops[index] + WINDOW, lefts[index] + WINDOW).intersection(whole)
+        height, width = window.shape
+        # Each is shaped (2, cells): columns, then rows.
+        row_starts = origin[:, None] + (below - origin)[:, None] * shares[:height]
+        along_row = (right - origin)[:, None] * shares[:width]
+        columns = np.add.outer(row_starts[0], along_row[0])
+        rows = np.add.outer(row_starts[1], along_row[1])
+        image[(slice(None), *window.slices(whole))] = earlier.bytes_at(columns, rows)
     return replace(later, image=image, found=earlier.found)
 
 
-def _compare(earlier: Evidence, later: Evidence, ortho: Ortho, progress: Progress) -> Table:
-    in_place = Shapes(earlier.found.geometries, earlier.plan.crs).to_crs(later.plan.crs)
-    old, new = (later.in_cells(Shapes(each, None)) for each in (in_place, later.found.geometries))
-    shift = best_shift(later, Probes.inside(old), SHIFT_M)
+def _classify(
+    old: np.ndarray, old_verdicts: np.ndarray, new: np.ndarray, new_verdicts: np.ndarray, lost_parts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the kind of change, or `_OMITTED`, for each earlier (`old`) polygon and each later (`new`) one."""
+    # Indexed by `Verdict`: present, absent, altered, doubtful.
+    old_changes = np.array([UNCHANGED, DEMOLISHED, CHANGED, _OMITTED], object)[old_verdicts]
+    new_changes = np.array([UNCHANGED, NEW, CHANGED, _OMITTED], object)[new_verdicts]
+    on_both_dates = new_verdicts == Verdict.PRESENT
+    altered = old[old_verdicts == Verdict.ALTERED]
+    new_changes[on_both_dates & (covered_shares(new, altered) > 0.5)] = CHANGED
+    # A cleared plot can still look faintly like a building.
+    cleared = np.append(old[old_verdicts == Verdict.ABSENT], lost_parts)
+    new_changes[on_both_dates & (covered_shares(new, cleared) > 0.5)] = _OMITTED
+    # An earlier building that still stands is listed only if no later polygon represents it.
+    overlapped = shapely.STRtree(new).query(old, predicate="intersects")[0]
+    still_standing = old_verdicts[overlapped] != Verdict.ABSENT
+    old_changes[overlapped[still_standing]] = _OMITTED
+    return old_changes, new_changes
+
+
+def _compare(earlier: Evidence, later: Evidence, later_ortho: Ortho, progress: Progress) -> Table:
+    """Return the later buildings, the earlier ones that they do not represent, and the demolished parts of any."""
+    old_in_crs = Shapes(earlier.found.geometries, earlier.plan.crs).to_crs(later.plan.crs)
+    old = later.in_cells(Shapes(old_in_crs, None))
+    new = later.in_cells(Shapes(later.found.geometries, None))
+    shift = best_shift(later, SamplePoints.inside(old), MAX_SHIFT_M)
     old = shapely.transform(old, lambda points: points + shift)
     with scratch_image(later.plan.shape) as image:
-        aligned = _resampled(earlier, later, -shift, image, progress.part(0, 0.3))
-        of_old, lost = compare_buildings(old, aligned, later, progress.part(0.3, 0.65))
-        of_new, _ = compare_buildings(new, later, aligned, progress.part(0.65, 1))
-    changes = np.array([UNCHANGED, NEW, CHANGED, ""], object)[of_new]
-    old_changes = np.array([UNCHANGED, DEMOLISHED, CHANGED, ""], object)[of_old]
-    still = of_new == Verdict.PRESENT
-    changes[still & (covered_shares(new, old[of_old == Verdict.ALTERED]) > 0.5)] = CHANGED
-    # A cleared plot can still look faintly like a building.
-    changes[still & (covered_shares(new, np.append(old[of_old == Verdict.ABSENT], lost)) > 0.5)] = ""
-    # An earlier building that still stands is listed only if no later polygon stands for it.
-    followed = shapely.STRtree(new).query(old, predicate="intersects")[0]
-    old_changes[followed[of_old[followed] != Verdict.ABSENT]] = ""
-    if doubtful := int((of_new == Verdict.DOUBTFUL).sum() + (of_old == Verdict.DOUBTFUL).sum()):
+        aligned = _resample_evidence(earlier, later, -shift, image, progress.part(0, 0.3))
+        old_verdicts, lost_parts = compare_buildings(old, aligned, later, progress.part(0.3, 0.65))
+        new_verdicts, _ = compare_buildings(new, later, aligned, progress.part(0.65, 1))
+    old_changes, new_changes = _classify(old, old_verdicts, new, new_verdicts, lost_parts)
+    doubtful = int((new_verdicts == Verdict.DOUBTFUL).sum() + (old_verdicts == Verdict.DOUBTFUL).sum())
+    if doubtful:
         progress.note(f"{doubtful:,} polygons are left out: only one date covers them, or faintly shows a building.")
-    parts = repair_polygons(affine(shapely.transform(lost, lambda points: points - shift), later.plan.transform))
-    wholes = shapely.STRtree(old).query_nearest(shapely.point_on_surface(lost), all_matches=False)[1]
-    of_parts = {**earlier.found[wholes].columns, "area_m2": ortho.areas_m2(parts).round(2)}
-    both = Table.concatenate([later.found, replace(earlier.found, geometries=in_place), Table(parts, of_parts)])
-    verdicts = np.concatenate([changes, old_changes, np.full(len(parts), DEMOLISHED, object)])
-    table = Table(both.geometries, {**both.columns, "change": verdicts})[verdicts != ""]
+
+    # A lost part is drawn where the earlier date shows it, with the fields of the building that it belonged to.
+    unshifted = shapely.transform(lost_parts, lambda points: points - shift)
+    parts = repair_polygons(affine(unshifted, later.plan.transform))
+    owners = shapely.STRtree(old).query_nearest(shapely.point_on_surface(lost_parts), all_matches=False)[1]
+    part_columns = {**earlier.found[owners].columns, "area_m2": later_ortho.areas_m2(parts).round(2)}
+
+    old_table = replace(earlier.found, geometries=old_in_crs)
+    combined = Table.concatenate([later.found, old_table, Table(parts, part_columns)])
+    changes = np.concatenate([new_changes, old_changes, np.full(len(parts), DEMOLISHED, object)])
+    table = Table(combined.geometries, {**combined.columns, "change": changes})[changes != _OMITTED]
     return Table(table.geometries, {**table.columns, "id": np.arange(len(table)) + 1})
 
 
@@ -95,16 +125,14 @@ def find_changes(
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
 ) -> Table:
-    """Buildings on the ground that both cover, in the later raster's CRS, with a `change` column."""
-    first, second = (
-        Detection(one, model, settings, [*areas, footprint(other.info)])
-        for one, other in ((before, after), (after, before))
-    )
+    """Return the buildings on the ground that both cover, in the later raster's CRS, with a `change` column."""
+    earlier_detection = Detection(before, model, settings, [*areas, footprint(after.info)])
+    later_detection = Detection(after, model, settings, [*areas, footprint(before.info)])
     with (
-        gather_evidence(first, workers, progress.part(0, 0.45)) as earlier,
-        gather_evidence(second, workers, progress.part(0.45, 0.9)) as later,
+        gather_evidence(earlier_detection, workers, progress.part(0, 0.45)) as earlier,
+        gather_evidence(later_detection, workers, progress.part(0.45, 0.9)) as later,
     ):
-        return _compare(earlier, later, second.ortho, progress.part(0.9, 1))
+        return _compare(earlier, later, later_detection.ortho, progress.part(0.9, 1))
 
 
 def change(
@@ -149,7 +177,7 @@ def change(
     limits = read_limits(host, area, extent)
     overrides = Overrides(crs, bands, pixel_size)
     later = host.raster(after, overrides, limits)
-    limits = [replace(each, crs=each.crs or later.info.crs) for each in limits]
+    limits = [replace(limit, crs=limit.crs or later.info.crs) for limit in limits]
     earlier = host.raster(before, overrides, limits)
     write = host.layer_output(output, later.info.crs)
     settings = Settings(threshold, min_area, outline)

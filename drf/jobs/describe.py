@@ -59,20 +59,23 @@ def describe(
     True
     """
     if output and not image and Path(output).suffix.lower() in GEOTIFF_ENDINGS:
-        output, image = None, output
+        image = output
+        output = None
     as_layer = bool(output) or not image
     if polygons is not None and not as_layer:
         raise DrfError("The descriptors of polygons go into a vector file (OUTPUT), not a GeoTIFF.")
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    description = Description(source, descriptors, Support.from_name(support, site_size, stride), limits, near_infrared)
+    chosen_support = Support.from_name(support, site_size, stride)
+    description = Description(source, descriptors, chosen_support, limits, near_infrared)
     layer = None if polygons is None else host.layer(polygons)
     write = None
-    if as_layer:
-        write = host.layer_output(
-            output, layer.shapes.crs if layer else source.info.crs, layer.table if layer else None
-        )
+    if layer:
+        write = host.layer_output(output, layer.shapes.crs, layer.table)
+    elif as_layer:
+        write = host.layer_output(output, source.info.crs, None)
     figures: Figures = {}
+    # The image's share of the progress bar: none, half or all.
     image_share = bool(image) / (bool(image) + as_layer)
     if image:
         with host.raster_output(image, description.image) as write_window:

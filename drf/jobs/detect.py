@@ -61,7 +61,8 @@ def detect(
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
     target = None if target_crs is None else host.crs(target_crs)
-    detection = Detection(source, choose_model(preset, model), Settings(threshold, min_area, outline), limits, target)
+    settings = Settings(threshold, min_area, outline)
+    detection = Detection(source, choose_model(preset, model), settings, limits, target)
     write = host.layer_output(output, detection.crs)
     write_unexamined = host.layer_output(unexamined, detection.ortho.crs) if unexamined else None
     image = host.raster_output(probability, detection.image) if probability else None

@@ -20,19 +20,30 @@ from ..imagery.source import Source
 from ..models.model import Model
 from ..options import MIN_AREA, OUTLINE, THRESHOLD
 from ..outlines.cells import CellImages, Cells, gather_cells
-from ..outlines.objects import REACH_M, Objects, draw_objects, outline_regions
+from ..outlines.objects import REACH_M, Objects, draw_objects, outline_mask
 from ..outlines.stitching import Stitcher, split_at_border
 from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 
-#: Takes a block's place on `Detection.image`, and its probability and brightness per cell (NaN off data).
-Watcher = Callable[[Window, np.ndarray, np.ndarray], object]
+#: Takes a block's window in `Detection.image`, and its probability (NaN on no-data) and brightness per cell.
+ImageCallback = Callable[[Window, np.ndarray, np.ndarray], object]
+
+# The numbers below were set by judgement.
+
+#: How far outside the region buildings are cut off, in units of `REACH_M`: so far that it seldom moves their walls.
+_CUT_OFF_REACHES = 3
+#: The probability image is rounded to this many steps, since few distinct values compress well.
+_PROBABILITY_STEPS = 256
+#: Smaller polygons are dropped whatever the settings. It is the precision of the `area_m2` field.
+_SLIVER_M2 = 0.01
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The user's options for a detection, as `drf.options` describes them."""
+
     threshold: float = THRESHOLD.default
     min_area: float = MIN_AREA.default
     outline: str = OUTLINE.default
@@ -42,30 +53,55 @@ DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
-class _Block:
-    finished: Objects
-    unfinished: Cells
-    seen: bool
+class _BlockResult:
+    """What a worker returns for one block."""
+
+    #: The buildings that lie wholly inside the block.
+    objects: Objects
+    #: The cells of buildings that may continue in another block.
+    border_cells: Cells
+    has_data: bool
+    #: The ground for which a web layer gave no picture, in working pixels.
     unexamined: np.ndarray
+    #: The probability and brightness per cell, if they were asked for.
     images: tuple[np.ndarray, np.ndarray] | None
 
 
 def label_cells(
     model: Model, picture: Picture, usable: np.ndarray, threshold: float, core: Window | None = None
 ) -> CellImages:
-    """The most probable labelling of a picture. Only cells whose pixels are all `usable` can be found."""
+    """Return the most probable labelling of a picture. Only cells whose pixels are all `usable` can be found.
+
+    `core` is the part of the picture whose labels are needed. The rest is context.
+    """
     cell = model.layout.cell
-    void = ~reduce_cells(np.logical_and, usable, cell)
+    no_data = ~reduce_cells(np.logical_and, usable, cell)
+    # Brightness is a cell's mean green, summed in the smallest type that cannot overflow.
     green = picture.pixels[..., 1].astype(np.min_scalar_type(255 * cell**2))
     brightness = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
-    if void.all():
-        return CellImages(~void, ~void, np.full(void.shape, np.nan, np.float32), brightness)
-    field = model.field(picture, -float(logit(threshold)), core)
-    paint = field.sites.paint
-    found = paint(min_cut(field)) & ~void
-    log_odds = paint(field.association) + np.float32(logit(threshold))
-    log_odds[void] = np.nan
-    return CellImages(found, paint(field.on_walls()), log_odds, brightness)
+    if no_data.all():
+        return CellImages(~no_data, ~no_data, np.full(no_data.shape, np.nan, np.float32), brightness)
+    # The threshold enters the field as an offset on the association, which the log-odds returned leave out.
+    threshold_log_odds = logit(threshold)
+    field = model.field(picture, -float(threshold_log_odds), core)
+    per_cell = field.sites.paint
+    found = per_cell(min_cut(field)) & ~no_data
+    log_odds = per_cell(field.association) + np.float32(threshold_log_odds)
+    log_odds[no_data] = np.nan
+    return CellImages(found, per_cell(field.on_walls()), log_odds, brightness)
+
+
+def _next_block_starts(rows: list[list[Window]], cell: int) -> list[tuple[float, float]]:
+    """Return, per block, the column at which the next of its row starts and the row at which the next row does.
+
+    Both are in cells, and infinite where nothing follows.
+    """
+    tops = [min(block.top for block in row) / cell for row in rows]
+    starts = []
+    for row, next_top in zip(rows, [*tops[1:], math.inf], strict=True):
+        lefts = [block.left / cell for block in row]
+        starts += [(next_left, next_top) for next_left in [*lefts[1:], math.inf]]
+    return starts
 
 
 class Detection:
@@ -79,21 +115,24 @@ class Detection:
         areas: Sequence[Shapes] = (),
         target: Crs | None = None,
     ) -> None:
-        self.model, self.settings = model, settings
+        self.model = model
+        self.settings = settings
         self.ortho = Ortho(source, model.card.pixel_size, model.card.channels, areas)
         if target and not self.ortho.crs:
             raise DrfError(f"{self.ortho.name} has no CRS to convert from. Assign one, or leave the target CRS out.")
-        #: Of the polygons.
+        #: The CRS of the polygons.
         self.crs = target or self.ortho.crs
         self._cell = model.layout.cell
-        self._reach = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
+        self._reach_cells = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
         self._with_images = False
+        #: The cells that `image` covers.
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
         self._region_in_cells = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
-        # Blocks reach past the region by different amounts, so buildings are cut off at one distance from it, far
-        # enough that the cut seldom sways their walls.
-        around = shapely.simplify(self._region_in_cells, self._reach / 4).buffer(3 * self._reach, quad_segs=2)
-        self._surroundings = around & self.image_window.box
+        # Blocks reach past the region by different amounts. Cutting buildings off at one distance from it keeps the
+        # result independent of the blocks.
+        simplified = shapely.simplify(self._region_in_cells, self._reach_cells / 4)
+        buffered = simplified.buffer(_CUT_OFF_REACHES * self._reach_cells, quad_segs=2)
+        self._buffered_region = buffered & self.image_window.box
         #: The probability image, with a pixel per cell.
         self.image = RasterPlan.of_cells(
             self.ortho.grid.transform, self.ortho.crs, self.image_window, self._cell, ("probability",)
@@ -102,118 +141,143 @@ class Detection:
         self.unexamined = Table(np.empty(0, object), {"area_m2": np.empty(0)})
 
     def run(
-        self, workers: Workers = ALL_CORES, progress: Progress = SILENT, watch: Watcher | None = None
+        self, workers: Workers = ALL_CORES, progress: Progress = SILENT, on_images: ImageCallback | None = None
     ) -> Iterator[Table]:
-        """Batches of polygons, with `id`, `area_m2` and `confidence`. There is at least one."""
+        """Yield at least one batch of polygons, with `id`, `area_m2` and `confidence`."""
         count = 0
-        for table in self._batches(workers, progress, watch):
-            yield Table(table.geometries, {"id": np.arange(len(table)) + count + 1, **table.columns})
+        for table in self._batches(workers, progress, on_images):
+            ids = np.arange(len(table)) + count + 1
+            yield Table(table.geometries, {"id": ids, **table.columns})
             count += len(table)
 
     @contextmanager
     def run_and_spool(
         self, workers: Workers, progress: Progress, image: RasterWriter | None
     ) -> Iterator[Iterator[Table]]:
-        """Run to the end, with the probability written to `image` and that closed, then give the polygons."""
-        with ExitStack() as writing:
-            write = writing.enter_context(image) if image else None
-            watch = None if write is None else lambda window, probability, _: write(window, probability[None])
-            with spool_tables(self.run(workers, progress, watch)) as tables:
-                writing.close()
+        """Run to the end, writing the probability to `image`. Then close that, and yield the batches of polygons."""
+        with ExitStack() as open_image:
+            write = open_image.enter_context(image) if image else None
+            on_images = None if write is None else lambda window, probability, _: write(window, probability[None])
+            with spool_tables(self.run(workers, progress, on_images)) as tables:
+                open_image.close()
                 yield tables
 
-    def _batches(self, workers: Workers, progress: Progress, watch: Watcher | None) -> Iterator[Table]:
-        layout, self._with_images = self.model.layout, watch is not None
-        ground = affine(self._surroundings, np.diag([self._cell, self._cell, 1]))
+    def _batches(self, workers: Workers, progress: Progress, on_images: ImageCallback | None) -> Iterator[Table]:
+        """Yield, after each row of blocks, the polygons that no later block can affect."""
+        self._with_images = on_images is not None
+        layout = self.model.layout
+        ground = affine(self._buffered_region, np.diag([self._cell, self._cell, 1]))
         rows = self.ortho.blocks(layout.block, layout.unit, ground)
-        windows = [window for row in rows for window in row]
-        next_tops = [min(window.top for window in row) / self._cell for row in rows[1:]] + [math.inf]
-        # Where the next block of its row begins, and the next row, in cells.
-        onward = [
-            (left, top)
-            for row, top in zip(rows, next_tops, strict=True)
-            for left in [*(window.left / self._cell for window in row[1:]), math.inf]
-        ]
-        stitcher, trimmer, seen, unexamined = Stitcher(), Trimmer(), False, list[shapely.Polygon]()
-        blocks = workers.map(self._examine, windows, progress)
-        for block, window, (next_column, next_row) in zip(blocks, windows, onward, strict=True):
-            trimmer.add(block.finished)
-            for cells in stitcher.add(block.unfinished, next_column, next_row):
-                trimmer.add(self._drawn(cells))
-            seen |= block.seen
-            unexamined.extend(block.unexamined)
-            if watch and block.images:
-                watch(self._core(window).relative_to(self.image_window), *block.images)
-            if next_column == math.inf:
-                yield self._placed(*trimmer.release((stitcher.first_row(next_row) - self._reach) * self._cell))
-        self._report_gaps(seen, unexamined, progress)
+        blocks = [block for row in rows for block in row]
+        next_starts = _next_block_starts(rows, self._cell)
+        stitcher = Stitcher()
+        trimmer = Trimmer()
+        has_data = False
+        unexamined: list[shapely.Polygon] = []
+        results = workers.map(self._detect_in_block, blocks, progress)
+        for result, block, (next_column, next_row) in zip(results, blocks, next_starts, strict=True):
+            trimmer.add(result.objects)
+            for cells in stitcher.add(result.border_cells, next_column, next_row):
+                trimmer.add(self._draw(cells))
+            has_data |= result.has_data
+            unexamined.extend(result.unexamined)
+            if on_images and result.images:
+                on_images(self._cells_of(block).relative_to(self.image_window), *result.images)
+            row_ends = next_column == math.inf
+            if row_ends:
+                # No polygon that is still to come can reach above this row of working pixels.
+                horizon = (stitcher.first_pending_row(next_row) - self._reach_cells) * self._cell
+                polygons, features = trimmer.release(horizon)
+                yield self._to_table(polygons, features)
+        self._report_gaps(has_data, unexamined, progress)
 
-    def _report_gaps(self, seen: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
+    def _report_gaps(self, has_data: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
+        """Set `unexamined` and warn of ground without imagery. Refuse a web layer that gave none at all."""
         name = self.ortho.name
-        if not seen and self.ortho.remote:
+        if not has_data and self.ortho.remote:
             raise DrfError(f"No imagery could be read from {name}. Check the connection, and that it covers the area.")
-        if not seen:
+        if not has_data:
             progress.warn(f"{name} holds only no-data in the area examined.")
-        missing = shapely.union_all(unexamined) & self.ortho.region
-        ground = self.ortho.to_crs(polygon_parts(as_array(missing))[0])
-        self.unexamined = Table(ground, {"area_m2": self.ortho.areas_m2(ground)})
-        if len(ground):
-            area, outline = self.unexamined.columns["area_m2"].sum(), shapely.multipolygons(ground).wkt
+        in_region = shapely.union_all(unexamined) & self.ortho.region
+        gaps = self.ortho.to_crs(polygon_parts(as_array(in_region))[0])
+        areas = self.ortho.areas_m2(gaps)
+        self.unexamined = Table(gaps, {"area_m2": areas})
+        if len(gaps):
+            outline = shapely.multipolygons(gaps).wkt
             progress.warn(
-                f"{area:,.0f} m² were not examined, because {name} gave no imagery there. "
+                f"{areas.sum():,.0f} m² were not examined, because {name} gave no imagery there. "
                 f"That ground may hold buildings. Its outline: {outline:.2000}"
             )
 
-    def _core(self, window: Window) -> Window:
-        return window.in_cells(self._cell).intersection(self.image_window)
+    def _cells_of(self, block: Window) -> Window:
+        """Return the window of a block's own cells, without its margin."""
+        return block.in_cells(self._cell).intersection(self.image_window)
 
-    def _examine(self, window: Window) -> _Block:
-        layout, raster = self.model.layout, self.ortho.grid.window
-        outer = window.expand(layout.margin).intersection(Window.around(raster.box, layout.unit))
-        picture = self.ortho.read(outer)
-        # A cell that only overhangs the raster's edge is whole; the polygons are clipped there.
+    def _detect_in_block(self, block: Window) -> _BlockResult:
+        """Read, label and draw one block. This runs on a worker."""
+        layout = self.model.layout
+        raster = self.ortho.grid.window
+        with_margin = block.expand(layout.margin).intersection(Window.around(raster.box, layout.unit))
+        picture = self.ortho.read(with_margin)
+        # Pixels off the raster count as usable, so a cell that overhangs its edge is kept. Polygons are clipped later.
         usable = np.ones_like(picture.valid)
-        on_raster = outer.intersection(raster).slices(outer)
+        on_raster = with_margin.intersection(raster).slices(with_margin)
         usable[on_raster] = picture.valid[on_raster]
-        images = label_cells(self.model, picture, usable, self.settings.threshold, window.relative_to(outer))
-        outer, core = outer.in_cells(self._cell), self._core(window)
-        inner = core.slices(outer)
-        images.found[inner] = cells_within(images.found[inner], core, self._surroundings)
-        cells = gather_cells(images, outer, core, self._reach)
-        finished, unfinished = split_at_border(cells, core)
-        void = np.isnan(images.log_odds[inner])
-        unexamined = outline_regions(void - 1, core, self._cell)[0] if self.ortho.remote else np.empty(0, object)
-        watched = (
-            (self._probability(images.log_odds[inner], core), images.brightness[inner]) if self._with_images else None
-        )
-        return _Block(self._drawn(finished), unfinished, not void.all(), unexamined, watched)
+        images = label_cells(self.model, picture, usable, self.settings.threshold, block.relative_to(with_margin))
+
+        # From here on, windows count cells.
+        outer = with_margin.in_cells(self._cell)
+        core = self._cells_of(block)
+        in_core = core.slices(outer)
+        images.found[in_core] = cells_within(images.found[in_core], core, self._buffered_region)
+        cells = gather_cells(images, outer, core, self._reach_cells)
+        inner_cells, border_cells = split_at_border(cells, core)
+        no_data = np.isnan(images.log_odds[in_core])
+        unexamined = np.empty(0, object)
+        if self.ortho.remote:
+            unexamined = outline_mask(no_data, core, self._cell)
+        core_images = None
+        if self._with_images:
+            core_images = (self._probability(images.log_odds[in_core], core), images.brightness[in_core])
+        return _BlockResult(self._draw(inner_cells), border_cells, not no_data.all(), unexamined, core_images)
 
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
-        probability = (sigmoid(log_odds) * 256).round() / 256  # few levels compress well
-        probability[~cells_within(np.ones(core.shape, bool), core, self._region_in_cells)] = np.nan
+        """Return the rounded probability of the cells of `core`, with NaN outside the region."""
+        probability = (sigmoid(log_odds) * _PROBABILITY_STEPS).round() / _PROBABILITY_STEPS
+        in_region = cells_within(np.ones(core.shape, bool), core, self._region_in_cells)
+        probability[~in_region] = np.nan
         return probability
 
-    def _drawn(self, cells: Cells) -> Objects:
-        settings, merging = self.settings, self.model.card.merging
+    def _draw(self, cells: Cells) -> Objects:
+        settings = self.settings
+        merging = self.model.card.merging
         return draw_objects(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
 
-    def _placed(self, polygons: np.ndarray, features: np.ndarray) -> Table:
-        """On the caller's thread, since workers end and so must not transform coordinates: see `lasting_threads`."""
-        settings, card = self.settings, self.model.card
-        polygons, owners = polygon_parts(clip(polygons, self.ortho.region))
-        in_crs = self.ortho.to_crs(polygons)
-        # Rounding in the move can make a ring that only just cleared itself touch.
-        moved = Shapes(in_crs, self.ortho.crs, self.ortho.name).to_crs(self.crs)
-        # A building that the antimeridian cuts stays one row.
-        whole = shapely.get_type_id(moved) == shapely.GeometryType.MULTIPOLYGON
-        moved = repair_polygons(moved)
-        final, index = polygon_parts(moved[~whole])
-        final = np.append(final, moved[whole])
-        index = np.append(np.flatnonzero(~whole)[index], np.flatnonzero(whole))
-        confidence = sigmoid(features @ card.confidence)[owners][index]
-        areas = self.ortho.areas_m2(in_crs)[index]
-        areas *= shapely.area(final) / np.bincount(index, shapely.area(final))[index]
-        table = Table(final, {"area_m2": areas.round(2), "confidence": confidence.round(3)})
-        # Whoever lowers the threshold wants the doubtful objects too.
-        least = card.least_confidence if settings.threshold >= 0.5 else 0
-        return table[(areas >= max(settings.min_area, 0.01)) & (confidence >= least)]
+    def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
+        """Clip polygons to the region, convert them to `crs`, add their fields, and drop the small and the doubtful.
+
+        This runs on the caller's thread, since workers end and so must not transform coordinates: see
+        `lasting_threads`.
+        """
+        card = self.model.card
+        clipped, owners = polygon_parts(clip(polygons, self.ortho.region))
+        in_raster_crs = self.ortho.to_crs(clipped)
+        converted = Shapes(in_raster_crs, self.ortho.crs, self.ortho.name).to_crs(self.crs)
+        # A building that the antimeridian cuts in two stays one feature.
+        cut_in_two = shapely.get_type_id(converted) == shapely.GeometryType.MULTIPOLYGON
+        # Rounding in the conversion can make a ring touch itself, and the repair can then split its polygon.
+        repaired = repair_polygons(converted)
+        parts, part_owners = polygon_parts(repaired[~cut_in_two])
+        geometries = np.append(parts, repaired[cut_in_two])
+        # For each geometry, its position in `clipped`.
+        origins = np.append(np.flatnonzero(~cut_in_two)[part_owners], np.flatnonzero(cut_in_two))
+        confidence = sigmoid(features @ card.confidence)[owners][origins]
+        # The parts of a split polygon share its area on the ground.
+        planar_areas = shapely.area(geometries)
+        areas = self.ortho.areas_m2(in_raster_crs)[origins]
+        areas *= planar_areas / np.bincount(origins, planar_areas)[origins]
+        table = Table(geometries, {"area_m2": areas.round(2), "confidence": confidence.round(3)})
+        # A user who lowers the threshold wants the doubtful objects too.
+        min_confidence = card.least_confidence if self.settings.threshold >= 0.5 else 0
+        min_area = max(self.settings.min_area, _SLIVER_M2)
+        return table[(areas >= min_area) & (confidence >= min_confidence)]

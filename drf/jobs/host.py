@@ -21,6 +21,7 @@ Raster: TypeAlias = File | Sequence[File] | Source
 Polygons: TypeAlias = Any
 Extent: TypeAlias = Sequence[float] | np.ndarray
 
+#: The numbers that a job reports, by name.
 Figures: TypeAlias = dict[str, float]
 #: Writes batches of rows as one layer, and returns their number.
 LayerWriter: TypeAlias = Callable[[Iterable[Table]], int]
@@ -37,12 +38,16 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Layer:
+    """A polygon layer that has been read."""
+
     shapes: Shapes
     #: The same geometries, with their attributes if those were asked for.
     table: Table
 
 
 class Host(Protocol):
+    """Opens a job's inputs and outputs."""
+
     #: Publishes all drafts together, once the job has returned.
     outputs: Publication
 
@@ -64,10 +69,11 @@ class Host(Protocol):
 
 
 def read_shapes(host: Host, polygons: Polygons) -> Shapes:
+    """Return a layer's geometries, without reading its attributes."""
     return host.layer(polygons, attributes=False).shapes
 
 
 def read_limits(host: Host, area: Polygons | None, extent: Extent | None = None) -> list[Shapes]:
-    """Return the area and the extent, of those that were given."""
+    """Return whichever of the area and the extent were given. A job works where all of them overlap."""
     limits = [] if area is None else [read_shapes(host, area)]
     return limits if extent is None else [*limits, host.extent(extent)]

@@ -52,8 +52,9 @@ def label_chips(
         return format_labels(touched_sites(found_pixels(chosen, picture, threshold)))
 
     texts = Workers(workers).map(label, paths, progress)
-    with host.outputs.file(Path(output, f"predicted{paths[0].stem}.txt")) as first:
+    # Files written beside the first one's draft are published with it.
+    with host.outputs.file(Path(output, f"predicted{paths[0].stem}.txt")) as first_draft:
         for text, path in zip(texts, paths, strict=True):
-            draft = first if path == paths[0] else first.with_name(f"predicted{path.stem}.txt")
+            draft = first_draft if path == paths[0] else first_draft.with_name(f"predicted{path.stem}.txt")
             draft.write_text(text)
     return {"count": len(paths)}

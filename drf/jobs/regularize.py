@@ -3,50 +3,77 @@
 import numpy as np
 import shapely
 
-from ..geometry.ground import Shapes, centres, ground_frames
+from ..geometry.ground import Crs, Shapes, centres, ground_frames
 from ..geometry.polygons import gather_parts, keep_non_polygons, polygon_parts, repair_polygons
 from ..geometry.tables import Table
 from ..options import (
     TOLERANCE,
 )
-from ..outlines.regularising import meeting_pairs, regularise, trim_overlaps
+from ..outlines.regularising import intersecting_pairs, regularise, trim_overlaps
 from ..progress import SILENT, Progress
 from .host import Figures, File, Host, Polygons
 
+# The numbers below were set by judgement.
 
-def _each_moved(polygons: np.ndarray, matrices: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Each polygon taken from its origin `before`, through its own matrix, to its origin `after`."""
-    points, index = shapely.get_coordinates(polygons, return_index=True)
-    moved = np.einsum("nij,nj->ni", matrices[index], points - before[index]) + after[index]
+#: Two polygons count as apart if they overlap by no more than this share of the smaller.
+_NEGLIGIBLE_OVERLAP = 0.01
+#: How many polygons are regularised between two reports of progress.
+_POLYGONS_PER_BATCH = 5000
+#: How many pairs are trimmed between two reports of progress.
+_PAIRS_PER_BATCH = 3000
+
+
+def _transform_each(
+    polygons: np.ndarray, matrices: np.ndarray, old_origins: np.ndarray, new_origins: np.ndarray
+) -> np.ndarray:
+    """Apply to each polygon its own 2 × 2 matrix about its old origin, and move that to its new origin."""
+    points, owner = shapely.get_coordinates(polygons, return_index=True)
+    moved = np.einsum("nij,nj->ni", matrices[owner], points - old_origins[owner]) + new_origins[owner]
     return shapely.set_coordinates(polygons.copy(), moved)
 
 
+def _regularize_on_ground(polygons: np.ndarray, crs: Crs | None, tolerance: float) -> np.ndarray:
+    """Regularise each polygon in metres around its own centre. One that comes back invalid keeps its shape."""
+    origins = centres(polygons)
+    zeros = 0 * origins
+    to_metres = ground_frames(origins, crs)
+    in_metres = regularise(_transform_each(polygons, to_metres, origins, zeros), tolerance)
+    in_crs = _transform_each(in_metres, np.linalg.inv(to_metres), zeros, origins)
+    return np.where(shapely.is_valid(in_crs), in_crs, polygons)
+
+
+def _remove_new_overlaps(drawn: np.ndarray, originals: np.ndarray, progress: Progress) -> np.ndarray:
+    """Trim the smaller of any two drawn polygons that overlap although their originals did not."""
+    all_smaller, all_larger = intersecting_pairs(drawn)
+    result = drawn.copy()
+    for pairs in progress.slices(len(all_smaller), _PAIRS_PER_BATCH):
+        smaller = all_smaller[pairs]
+        larger = all_larger[pairs]
+        overlap = shapely.area(shapely.intersection(originals[smaller], originals[larger]))
+        were_apart = overlap <= _NEGLIGIBLE_OVERLAP * shapely.area(originals[smaller])
+        result = trim_overlaps(result, smaller[were_apart], drawn[larger[were_apart]])
+    # A sliver that was trimmed away entirely keeps its original shape, and its neighbours are trimmed instead.
+    vanished = np.flatnonzero(shapely.is_empty(result))
+    slivers = originals[vanished]
+    neighbour, sliver = shapely.STRtree(slivers).query(result, predicate="intersects")
+    result = trim_overlaps(result, neighbour, slivers[sliver])
+    result[vanished] = slivers
+    return result
+
+
 def regularize_shapes(shapes: Shapes, tolerance: float, progress: Progress = SILENT) -> Table:
-    """A row for each of `shapes`. Those that did not overlap still do not. What is no polygon is copied."""
+    """Return a row for each of `shapes`, regularised to `tolerance` metres.
+
+    Polygons that did not overlap still do not. Geometries that are not polygons are copied.
+    """
     parts, owners = polygon_parts(repair_polygons(shapes.polygons))
     drawn = parts.copy()
-    for rows in progress.part(0, 0.7).slices(len(parts), 5000):
-        origins = centres(parts[rows])
-        frames = ground_frames(origins, shapes.crs)
-        in_metres = regularise(_each_moved(parts[rows], frames, origins, 0 * origins), tolerance)
-        back = _each_moved(in_metres, np.linalg.inv(frames), 0 * origins, origins)
-        drawn[rows] = np.where(shapely.is_valid(back), back, parts[rows])
-    index, other = meeting_pairs(drawn)
-    result = drawn.copy()
-    for rows in progress.part(0.7, 1).slices(len(index), 3000):
-        smaller, larger = index[rows], other[rows]
-        overlap = shapely.area(shapely.intersection(parts[smaller], parts[larger]))
-        were_apart = overlap <= 0.01 * shapely.area(parts[smaller])
-        result = trim_overlaps(result, smaller[were_apart], drawn[larger[were_apart]])
-    # A sliver that its neighbours have swallowed keeps its old shape, and they make room for it.
-    lost = np.flatnonzero(shapely.is_empty(result))
-    index, other = shapely.STRtree(parts[lost]).query(result, predicate="intersects")
-    result = trim_overlaps(result, index, parts[lost][other])
-    result[lost] = parts[lost]
+    for rows in progress.part(0, 0.7).slices(len(parts), _POLYGONS_PER_BATCH):
+        drawn[rows] = _regularize_on_ground(parts[rows], shapes.crs, tolerance)
+    trimmed = _remove_new_overlaps(drawn, parts, progress.part(0.7, 1))
     count = len(shapes.polygons)
-    return Table(
-        keep_non_polygons(repair_polygons(gather_parts(result, owners, count)), shapes.polygons), {}, np.arange(count)
-    )
+    polygons = repair_polygons(gather_parts(trimmed, owners, count))
+    return Table(keep_non_polygons(polygons, shapes.polygons), {}, np.arange(count))
 
 
 def regularize(
@@ -79,4 +106,5 @@ def regularize(
     """
     layer = host.layer(polygons)
     write = host.layer_output(output, layer.shapes.crs, layer.table)
-    return {"count": write([regularize_shapes(layer.shapes, tolerance, progress.part(0, 0.8))])}
+    table = regularize_shapes(layer.shapes, tolerance, progress.part(0, 0.8))
+    return {"count": write([table])}

@@ -29,10 +29,12 @@ from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
 
-MOST_SITES = 500_000
+#: The largest grid, which bounds the memory. Set by judgement.
+MAX_SITES = 500_000
 
 
 def _squares(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the squares of the sites at these rows and columns, in pixels."""
     return shapely.box(*(np.array([columns, rows, columns + 1, rows + 1]) * LABEL_SITE))
 
 
@@ -43,14 +45,18 @@ def site_grid(
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
 ) -> Table:
-    """The label is masked, or with a model 1 where the site touches what it finds and 0 elsewhere."""
+    """Return the sites whose centres lie on the raster and within all `areas`.
+
+    With a model, a site's label is 1 if it touches a detected polygon, and 0 if not. Without one, labels are masked.
+    """
     ortho = Ortho(source, Card().pixel_size, areas=areas)
-    top, left, bottom, right = cells = Window.around(ortho.region).in_cells(LABEL_SITE)
-    if cells.shape[0] * cells.shape[1] > MOST_SITES:
-        raise DrfError(f"The grid would have over {MOST_SITES:,} sites. Give a smaller area or extent.")
-    rows, columns = (each.ravel() for each in np.mgrid[top:bottom, left:right])
+    grid = Window.around(ortho.region).in_cells(LABEL_SITE)
+    if grid.shape[0] * grid.shape[1] > MAX_SITES:
+        raise DrfError(f"The grid would have over {MAX_SITES:,} sites. Give a smaller area or extent.")
+    rows, columns = (axis.ravel() for axis in np.mgrid[grid.top : grid.bottom, grid.left : grid.right])
     inside = shapely.contains_xy(ortho.region, (columns + 0.5) * LABEL_SITE, (rows + 0.5) * LABEL_SITE)
-    rows, columns = rows[inside], columns[inside]
+    rows = rows[inside]
+    columns = columns[inside]
     if not len(rows):
         raise DrfError("The area is smaller than a site. Give one of at least 8 m each way.")
     squares = ortho.to_crs(_squares(rows, columns))
@@ -58,22 +64,22 @@ def site_grid(
     if model is not None:
         detection = Detection(source, model, areas=areas)
         found = Table.concatenate(detection.run(workers, progress.part(0, 0.7))).geometries
-        needed = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
-        labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= needed
+        # The polygons of a model with cells as large as sites already cover all that a structure touches.
+        min_share = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
+        labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= min_share
     return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
 
 
 def chip_grid(chip: Source, label_file: Path) -> Table:
-    """The sites of a label or prediction file, over its chip."""
+    """Return the sites of a label or prediction file, placed over its chip."""
     labels = read_labels(label_file, chip.info.shape)
-    rows, columns = (each.ravel() for each in np.indices(labels.shape))
-    return Table(
-        affine(_squares(rows, columns), chip.info.transform), {ROW: rows, COLUMN: columns, LABEL: labels.ravel()}
-    )
+    rows, columns = (axis.ravel() for axis in np.indices(labels.shape))
+    squares = affine(_squares(rows, columns), chip.info.transform)
+    return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels.ravel()})
 
 
 def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], count: int) -> None:
-    """The inverse of `chip_grid`, from the row, column and label of the labelled ones among `count` sites."""
+    """Write a grid of `count` sites as a label file. `sites` has the row, column and label of each labelled one."""
     if not sites or len(sites) < count:
         raise DrfError(f"{count - len(sites):,} sites have no label yet. A label file needs them all.")
     rows, columns, values = np.array(sites, float).astype(int).T  # some formats give numbers back as reals or text
@@ -126,6 +132,7 @@ def sitegrid(
     if label_file:
         table = chip_grid(source, Path(label_file))
     else:
-        labeller = choose_model(preset, model) if model or preset != PREFILL.default else None
-        table = site_grid(source, limits, labeller, Workers(workers), progress.part(0, 0.8))
+        prefill = model or preset != PREFILL.default
+        prefill_model = choose_model(preset, model) if prefill else None
+        table = site_grid(source, limits, prefill_model, Workers(workers), progress.part(0, 0.8))
     return {"count": write([table])}

@@ -16,13 +16,13 @@ from .host import Figures, File, Host, Overrides, Polygons, Raster, read_shapes
 from .reports import write_training
 
 
-def write_trained(host: Host, trained: TrainingResult, output: File, report: File | None, data: str) -> Figures:
-    """Write the model and perhaps a report that names `data`, and return the held-out scores."""
+def write_trained(host: Host, trained: TrainingResult, output: File, report: File | None, data_name: str) -> Figures:
+    """Write the model, and a report if one is asked for, and return the held-out scores."""
     with host.outputs.file(output) as draft:
         save_model(trained.model, draft)
     if report:
         with host.outputs.file(report) as draft:
-            write_training(draft, trained, data)
+            write_training(draft, trained, data_name)
     before = {"iou_before": trained.before.iou} if trained.before else {}
     return {**before, "iou": trained.after.iou}
 

@@ -7,15 +7,23 @@ import numpy as np
 
 from ..arrays import dilate, first_of_runs, sigmoid
 from ..geometry.windows import Window
-from .adjacency import ROW, components, look_up
+from .adjacency import COLUMN_BITS, ROW, components, look_up
 
-#: Inside a building; on a wall; no-data near a building.
-CORE, RIM, VOID = 1, 2, 3
+#: The kind of a cell inside a building.
+CORE = 1
+#: The kind of a building's cell that lies on a wall.
+RIM = 2
+#: The kind of a no-data cell near a building.
+VOID = 3
 
 
 @dataclass(frozen=True)
 class Cells:
-    keys: np.ndarray  # sorted
+    """One entry per cell in each array, row by row."""
+
+    #: Row · `ROW` + column, sorted.
+    keys: np.ndarray
+    #: `CORE`, `RIM` or `VOID`.
     kinds: np.ndarray
     #: The probability of each cell, then of its four neighbours: (n, 5). NaN where there is no data.
     probabilities: np.ndarray
@@ -32,17 +40,18 @@ class Cells:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Join lists of cells into one that is sorted."""
         cells = cls(
-            *(
-                np.concatenate([getattr(part, name) for part in parts])
-                for name in ("keys", "kinds", "probabilities", "brightness")
-            )
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.kinds for part in parts]),
+            np.concatenate([part.probabilities for part in parts]),
+            np.concatenate([part.brightness for part in parts]),
         )
         return cells[np.argsort(cells.keys, kind="stable")]
 
     @property
     def rows(self) -> np.ndarray:
-        return self.keys >> 32
+        return self.keys >> COLUMN_BITS
 
     @property
     def columns(self) -> np.ndarray:
@@ -51,7 +60,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class CellImages:
+    """A model's results, as images with one value per cell."""
+
     found: np.ndarray
+    #: True for a cell that lies on a wall, where a coupling is weak.
     walls: np.ndarray
     #: NaN where there is no data.
     log_odds: np.ndarray
@@ -60,35 +72,41 @@ class CellImages:
 
     @classmethod
     def of_mask(cls, found: np.ndarray) -> "CellImages":
+        """Return images that hold only a mask, for tracing it."""
         return cls(found, found, np.zeros(found.shape, np.float32), np.zeros(found.shape, np.uint8))
 
 
 def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) -> Cells:
-    """The found cells within `core` of images that cover `outer`, with the no-data within `reach` of them."""
-    found, log_odds = images.found, images.log_odds
-    void = np.isnan(log_odds)
-    wanted = np.zeros(np.add(found.shape, 2), bool)
-    rows, columns = core.slices(outer)
-    listed = found | (void & dilate(found, reach)) if void.any() else found
-    wanted[1:-1, 1:-1][rows, columns] = listed[rows, columns]
-    index, width = np.flatnonzero(wanted), found.shape[1] + 2
-    probabilities = sigmoid(
-        np.pad(log_odds, 1, constant_values=np.nan).take(index[:, None] + [0, 1, width, -1, -width])
-    )
+    """List the found cells within `core`, and the no-data within `reach` cells of any. The images cover `outer`."""
+    found = images.found
+    no_data = np.isnan(images.log_odds)
+    listed = found | (no_data & dilate(found, reach)) if no_data.any() else found
+    # The images get a border of one cell, so that every listed cell has four neighbours.
+    padded = np.zeros(np.add(found.shape, 2), bool)
+    in_core = core.slices(outer)
+    padded[1:-1, 1:-1][in_core] = listed[in_core]
+    index = np.flatnonzero(padded)
+    width = found.shape[1] + 2
+    with_neighbours = index[:, None] + [0, 1, width, -1, -width]
+    probabilities = sigmoid(np.pad(images.log_odds, 1, constant_values=np.nan).take(with_neighbours))
+    core_or_rim = CORE + np.pad(images.walls, 1).take(index)
+    kinds = np.where(np.isnan(probabilities[:, 0]), VOID, core_or_rim).astype(np.uint8)
     row, column = np.divmod(index, width)
-    kinds = np.where(np.isnan(probabilities[:, 0]), VOID, CORE + np.pad(images.walls, 1).take(index)).astype(np.uint8)
-    return Cells(
-        (row + (outer.top - 1)) * ROW + column + (outer.left - 1),
-        kinds,
-        probabilities,
-        np.pad(images.brightness, 1).take(index),
-    )
+    keys = (row + (outer.top - 1)) * ROW + column + (outer.left - 1)
+    return Cells(keys, kinds, probabilities, np.pad(images.brightness, 1).take(index))
 
 
-def groups(cells: Cells, gap: int) -> np.ndarray:
-    """A number per cell, the same for any two within `gap` cells. Linked cells are under 2 · `gap` apart."""
-    keys = cells.rows // gap * ROW + cells.columns // gap
-    starts = first_of_runs(keys)
-    coarse, of_runs = np.unique(keys[starts], return_inverse=True)
-    near = np.array([look_up(coarse, coarse + step) for step in (1, ROW - 1, ROW, ROW + 1)])
-    return components(len(coarse), np.nonzero(near >= 0)[1], near[near >= 0])[of_runs][np.cumsum(starts) - 1]
+def group_nearby(cells: Cells, gap: int) -> np.ndarray:
+    """Return a group label per cell, the same for any two within `gap` cells of each other.
+
+    Groups are the 8-connected components on a grid `gap` times coarser, so cells under 2 · `gap` apart may be linked.
+    """
+    coarse_keys = cells.rows // gap * ROW + cells.columns // gap
+    starts_run = first_of_runs(coarse_keys)
+    coarse, coarse_of_run = np.unique(coarse_keys[starts_run], return_inverse=True)
+    # East, south-west, south and south-east: each link is needed only once.
+    linked = np.array([look_up(coarse, coarse + step) for step in (1, ROW - 1, ROW, ROW + 1)])
+    exists = linked >= 0
+    labels = components(len(coarse), np.nonzero(exists)[1], linked[exists])
+    run_of_cell = np.cumsum(starts_run) - 1
+    return labels[coarse_of_run][run_of_cell]

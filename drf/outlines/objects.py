@@ -1,7 +1,7 @@
 """Whole buildings from found cells: separated, traced, drawn in the chosen style, and described."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -16,63 +16,87 @@ from .regularising import regularise
 from .separating import separate
 from .tracing import trace
 
-#: Regularising moves no outline this far.
+# The numbers below were set by judgement.
+
+#: An upper bound on how far regularising moves an outline.
 REACH_M = 6.0
-_SMALLEST_HOLE_M2 = 8.0
-#: Sites any larger show built-up ground, which has no walls to straighten.
-_LARGEST_SITE_WITH_WALLS_M = 2.5
+#: Smaller holes in a building are filled.
+_MIN_HOLE_M2 = 8.0
+#: Larger cells show built-up ground, which has no walls to straighten.
+_MAX_CELL_WITH_WALLS_M = 2.5
+#: The Douglas-Peucker distance for smooth outlines, in cells.
+_SMOOTH_SIMPLIFICATION = 0.1
 
 
 @dataclass(frozen=True)
 class Objects:
+    """Drawn buildings, in working pixels."""
+
     polygons: np.ndarray
     #: One row of `FEATURES` per polygon, from which a model scores it as a whole.
     features: np.ndarray
-    #: The no-data that polygons may reach onto.
-    voids: np.ndarray
+    #: The outlines of the no-data nearby, onto which the polygons may still reach.
+    no_data: np.ndarray
 
     @classmethod
     def concatenate(cls, parts: Sequence["Objects"]) -> "Objects":
-        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+        return cls(
+            np.concatenate([part.polygons for part in parts]),
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.no_data for part in parts]),
+        )
 
 
 def _trace_components(cells: Cells, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The connected components of cells of equal value, along their sides, and each cell's component."""
+    """Return a polygon along the cells' sides per connected component of equal value, and each cell's component."""
     if not len(cells):
         return np.empty(0, object), np.empty(0, int)
-    near = neighbours(cells.keys)
-    numbers = connected(np.where(values[near] == values, near, -1), np.ones(len(cells), bool))
-    return trace(cells, near, numbers, None, 0), numbers
+    adjacent = neighbours(cells.keys)
+    adjacent_and_equal = np.where(values[adjacent] == values, adjacent, -1)
+    labels = connected(adjacent_and_equal, np.ones(len(cells), bool))
+    return trace(cells, adjacent, labels, level=None, min_hole_cells=0), labels
 
 
 def outline_regions(index: np.ndarray, window: Window, cell: int) -> tuple[np.ndarray, np.ndarray]:
-    """The components of equal index in an image of the cells of `window`, in working pixels, and the index of each.
+    """Return a polygon, in working pixels, per connected component of equal index, and the index of each.
 
-    Cells with a negative index belong to none.
+    `index` is an image of the cells of `window`, which measure `cell` pixels. Negative values are left out.
     """
     listed = index >= 0
-    cells, values = gather_cells(CellImages.of_mask(listed), window, window, 0), index[listed]
-    polygons, numbers = _trace_components(cells, values)
-    return affine(polygons, np.diag([cell, cell, 1])), values[np.unique(numbers, return_index=True)[1]]
+    cells = gather_cells(CellImages.of_mask(listed), window, window, 0)
+    values = index[listed]
+    polygons, labels = _trace_components(cells, values)
+    _, first_cells = np.unique(labels, return_index=True)
+    return affine(polygons, np.diag([cell, cell, 1])), values[first_cells]
+
+
+def outline_mask(mask: np.ndarray, window: Window, cell: int) -> np.ndarray:
+    """Return a polygon, in working pixels, per connected component of a mask over the cells of `window`."""
+    return outline_regions(mask - 1, window, cell)[0]
 
 
 def draw_objects(
     cells: Cells, style: str, level: float, cell: int, pixel_metres: float, merging: tuple[float, ...] = ()
 ) -> Objects:
-    """Valid polygons in working pixels, which may still overlap each other and no-data a little."""
-    metres, to_pixels = cell * pixel_metres, np.diag([cell, cell, 1])
-    void = cells[cells.kinds == VOID]
-    voids, cells = (
-        affine(_trace_components(void, void.kinds)[0], to_pixels),
-        cells[cells.kinds != VOID] if len(void) else cells,
-    )
+    """Return valid polygons in working pixels, which may still overlap each other and no-data a little.
+
+    `style` is a choice of the `outline` option, `level` the probability whose contour is traced, `cell` a cell's side
+    in pixels, and `merging` the model's weights for `merge_regions`.
+    """
+    cell_metres = cell * pixel_metres
+    to_pixels = np.diag([cell, cell, 1])
+    void_cells = cells[cells.kinds == VOID]
+    no_data = affine(_trace_components(void_cells, void_cells.kinds)[0], to_pixels)
+    if len(void_cells):
+        cells = cells[cells.kinds != VOID]
     if not len(cells):
-        return Objects(np.empty(0, object), np.empty((0, len(FEATURES))), voids)
-    near = neighbours(cells.keys)
-    numbers, regions = merge_regions(cells, near, separate(cells, near, metres), metres, np.array(merging))
-    traced = trace(cells, near, numbers, None if style == "sites" else level, _SMALLEST_HOLE_M2 / metres**2)
-    if style == "regularised" and metres <= _LARGEST_SITE_WITH_WALLS_M:
-        polygons = regularise(traced, TOLERANCE.default / metres)
-    else:
-        polygons = traced if style == "sites" else shapely.simplify(traced, 0.1)
-    return Objects(affine(polygons, to_pixels), regions.features, voids)
+        return Objects(np.empty(0, object), np.empty((0, len(FEATURES))), no_data)
+    adjacent = neighbours(cells.keys)
+    labels = separate(cells, adjacent, cell_metres)
+    labels, regions = merge_regions(cells, adjacent, labels, cell_metres, np.array(merging))
+    polygons = trace(cells, adjacent, labels, None if style == "sites" else level, _MIN_HOLE_M2 / cell_metres**2)
+    if style == "regularised" and cell_metres <= _MAX_CELL_WITH_WALLS_M:
+        polygons = regularise(polygons, TOLERANCE.default / cell_metres)
+    elif style != "sites":
+        polygons = shapely.simplify(polygons, _SMOOTH_SIMPLIFICATION)
+    return Objects(affine(polygons, to_pixels), regions.features, no_data)

@@ -5,68 +5,77 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..geometry.windows import Window
-from .cells import VOID, Cells, groups
+from .cells import VOID, Cells, group_nearby
 
-#: In cells. Only cells that touch must be drawn together, but they are grouped faster on a lattice this coarse.
-_LINK = 2
-#: Whole groups are passed on in batches of about this many cells.
+# The numbers below count cells, and were set by judgement. They affect time and memory, not the polygons.
+
+#: Cells this close are grouped. Only those that touch must be drawn together, but a coarser grid groups them faster.
+_GROUP_GAP = 2
+#: Complete groups are passed on in batches of about this size.
 _BATCH = 60_000
+#: When more than this are waiting, they are regrouped only at the end of a row of blocks.
 _VAST = 500_000
 
 
-def _in_group_of(chosen: np.ndarray, group: np.ndarray) -> np.ndarray:
-    return (np.bincount(group[chosen], minlength=group.max(initial=0) + 1) > 0)[group]
+def _in_group_of(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return, per cell, whether its group holds any chosen cell."""
+    chosen_per_group = np.bincount(groups[chosen], minlength=groups.max(initial=0) + 1)
+    return (chosen_per_group > 0)[groups]
 
 
 def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
-    """The groups that the block holds whole, and those that may go on in another block.
+    """Return the cells of the groups that lie wholly inside the block, and of those that may continue in another.
 
-    No-data never waits, since its components may be cut anywhere.
+    No-data always goes with the first, since its components may be cut anywhere.
     """
     top, left, bottom, right = block.expand(-1)
-    rows, columns, found = cells.rows, cells.columns, cells.kinds != VOID
+    rows = cells.rows
+    columns = cells.columns
+    found = cells.kinds != VOID
     on_border = (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right)
-    waiting = found & _in_group_of(on_border & found, groups(cells, _LINK))
-    return cells[~waiting], cells[waiting]
+    may_continue = found & _in_group_of(on_border & found, group_nearby(cells, _GROUP_GAP))
+    return cells[~may_continue], cells[may_continue]
 
 
 class Stitcher:
-    """Holds the groups on block borders until the last block that they reach has come in.
+    """Holds the groups of cells on block borders until the last block that they reach has come in.
 
-    Blocks come row by row, from the left. Each meets the held parts that begin to the left of its end.
+    Blocks must come row by row, from the left.
     """
 
     def __init__(self) -> None:
-        #: Parts that wait for a block of this row, with their first column, and parts that wait for the next row.
-        self._beside: list[tuple[int, Cells]] = []
-        self._above: list[Cells] = []
-        self._whole: list[Cells] = []
+        #: Cells that wait for a block of this row, each with a column. They join the first block that ends beyond it.
+        self._for_this_row: list[tuple[int, Cells]] = []
+        self._for_next_row: list[Cells] = []
+        self._complete: list[Cells] = []
 
     def add(self, cells: Cells, next_column: float, next_row: float) -> Iterator[Cells]:
-        """Take a block's border groups, and perhaps give a batch of whole ones.
+        """Take a block's border cells, and perhaps yield a batch of complete groups.
 
-        The next block of the row starts at `next_column`, which is infinite after the last one.
+        The next block of the row starts at `next_column`, and the next row at `next_row`. Each is infinite at the end.
         """
-        met = [cells, *(part for first, part in self._beside if first < next_column)]
+        reached = [cells, *(part for column, part in self._for_this_row if column < next_column)]
         row_ends = next_column == np.inf
         # Regrouping a vast connected region at every block would take quadratic time, so it waits for the row's end.
-        if sum(map(len, met)) > _VAST and not row_ends:
-            self._beside.append((0, cells))
+        if sum(map(len, reached)) > _VAST and not row_ends:
+            self._for_this_row.append((0, cells))
             return
-        cells = Cells.concatenate(met)
-        self._beside = [(first, part) for first, part in self._beside if first >= next_column]
-        group = groups(cells, _LINK)
-        beside = _in_group_of(cells.columns >= next_column - 1, group)
-        above = ~beside & _in_group_of(cells.rows >= next_row - 1, group)
-        self._beside += [(0, cells[beside])]
-        self._above += [cells[above]] if above.any() else []
-        self._whole.append(cells[~beside & ~above])
+        cells = Cells.concatenate(reached)
+        self._for_this_row = [(column, part) for column, part in self._for_this_row if column >= next_column]
+        groups = group_nearby(cells, _GROUP_GAP)
+        continues_right = _in_group_of(cells.columns >= next_column - 1, groups)
+        continues_down = ~continues_right & _in_group_of(cells.rows >= next_row - 1, groups)
+        self._for_this_row.append((0, cells[continues_right]))
+        if continues_down.any():
+            self._for_next_row.append(cells[continues_down])
+        self._complete.append(cells[~continues_right & ~continues_down])
         if row_ends:
-            self._beside, self._above = [(part.columns.min(), part) for part in self._above], []
-        if row_ends or sum(map(len, self._whole)) >= _BATCH:
-            yield Cells.concatenate(self._whole)
-            self._whole = []
+            self._for_this_row = [(part.columns.min(), part) for part in self._for_next_row]
+            self._for_next_row = []
+        if row_ends or sum(map(len, self._complete)) >= _BATCH:
+            yield Cells.concatenate(self._complete)
+            self._complete = []
 
-    def first_row(self, next_row: float) -> float:
-        """Of all that is still to come, after a row of blocks."""
-        return min([next_row, *(part.rows[0] for _, part in self._beside)])
+    def first_pending_row(self, next_row: float) -> float:
+        """Return the top row of all cells that are held or still to come. Call it after a row of blocks."""
+        return min([next_row, *(part.rows[0] for _, part in self._for_this_row)])
