@@ -83,19 +83,24 @@ $(DRF_POSTGIS)/ready:
 	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge python=3.9 scipy shapely=1.7
 	touch $@
 
+# Both benchmark environments have the Python of QGIS, and so the SciPy that it ships on Windows.
+.env/bench/ready: pyproject.toml | $(ENV)/ready
+	$(RUN) python -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install -q -e ".[bench,superpixels]"
+	touch $@
+
 # NumPy as QGIS for Windows builds it. Compiling it takes about ten minutes.
-.env/without-blas/ready:
-	$(PYTHON) -m venv --clear $(@D)
+.env/without-blas/ready: | $(ENV)/ready
+	$(RUN) python -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install -q numpy --no-binary numpy \
 		-Csetup-args=-Dblas=none -Csetup-args=-Dlapack=none -Csetup-args=-Dcpu-baseline=none
 	$(@D)/bin/python -m pip install -q -e .
 	touch $@
 
 .env/venv/ready: PACKAGES = ".[test]"
-.env/bench/ready: PACKAGES = ".[bench,superpixels]"
 .env/train/ready: PACKAGES = ".[train]"
 .env/oldest/ready: PACKAGES = . numpy==1.24.0 scipy==1.10.0 shapely==2.0.2 pytest hypothesis pillow
-.env/venv/ready .env/bench/ready .env/train/ready .env/oldest/ready: pyproject.toml
+.env/venv/ready .env/train/ready .env/oldest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install -q -e $(PACKAGES)
 	touch $@

@@ -7,6 +7,7 @@ ridge logistic regression, with a Gaussian prior of standard deviation τ on v. 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse import csr_matrix
 
 from ..arrays import sigmoid
@@ -116,7 +117,8 @@ def newton(
     """
     loss, gradient = loss_and_gradient(weights, design, positive, precision)
     for _ in range(_MAX_NEWTON_STEPS):
-        step = np.linalg.solve(_hessian(weights, design, precision, progress), gradient)
+        hessian = _hessian(weights, design, precision, progress)
+        step = lu_solve(lu_factor(hessian), gradient)  # NumPy's own solver is slow where it has no LAPACK
         if step @ gradient < _NEWTON_TOLERANCE * loss:
             return weights - step
         for _ in range(_MAX_HALVINGS):

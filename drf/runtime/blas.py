@@ -12,6 +12,8 @@ from . import gemm
 _MIN_MULTIPLICATIONS = 2000
 #: How many combinations of shapes and strides keep their plan. Not tuned.
 _CACHED_PLANS = 1024
+#: The columns in a strip of a symmetric product. Narrower strips skip more of it, in less efficient calls.
+_GRAM_STRIP = 192
 
 #: An array's shape, and its strides in bytes.
 Layout = tuple[tuple[int, ...], tuple[int, ...]]
@@ -74,12 +76,29 @@ def _layout(array: np.ndarray) -> Layout:
     return array.shape, array.strides
 
 
+def _is_transpose(left: np.ndarray, right: np.ndarray) -> bool:
+    return left.ndim == 2 and left.ctypes.data == right.ctypes.data and _layout(left.T) == _layout(right)
+
+
+def _gram(matrix: np.ndarray) -> np.ndarray:
+    """Return `matrix.T @ matrix`, of which only the upper half is computed, as NumPy's BLAS path does."""
+    width = matrix.shape[1]
+    out = np.empty((width, width), matrix.dtype)
+    for start in range(0, width, _GRAM_STRIP):
+        strip = slice(start, start + _GRAM_STRIP)
+        scipy_matmul(matrix[:, strip].T, matrix[:, start:], out[strip, start:])
+        out[strip.stop :, strip] = out[strip, strip.stop :].T
+    return out
+
+
 def scipy_matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """Return what `np.matmul` does, computed by SciPy's BLAS. `out` must share no memory with `left` or `right`."""
     if right.ndim == 1 < left.ndim and out is None:
         return scipy_matmul(left, right[:, None])[..., 0]
     if left.ndim == 1 < right.ndim and out is None:
         return scipy_matmul(left[None], right)[..., 0, :]
+    if out is None and _is_transpose(left, right):
+        return _gram(right)
     dtype = np.result_type(left, right)
     has_vector = min(left.ndim, right.ndim) < 2
     small = has_vector or left.shape[-2] * left.shape[-1] * right.shape[-1] < _MIN_MULTIPLICATIONS

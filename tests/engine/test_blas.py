@@ -86,3 +86,10 @@ def test_detection_and_training_work_where_numpy_says_it_has_no_blas(ortho, trut
     subprocess.run([sys.executable, "-c", script, ortho, truth, found, tmp_path / "m.drf"], cwd=ROOT, check=True)
     assert shapely.equals_exact(polygons_in(f"{found}|layername=a"), polygons_in(clean), 1e-3).all()
     assert len(polygons_in(f"{found}|layername=trained")) == pytest.approx(len(polygons_in(clean)), rel=0.2)
+
+
+@pytest.mark.parametrize("width", [1, 5, 192, 450])
+def test_a_matrix_times_its_own_transpose_is_whole(width):
+    matrix = np.random.default_rng(0).integers(-9, 9, (70, width)).astype(np.float32)
+    assert np.array_equal(scipy_matmul(matrix.T, matrix), matrix.T @ matrix)
+    assert np.array_equal(scipy_matmul(matrix, matrix.T), matrix @ matrix.T)
