@@ -18,7 +18,7 @@ from drf.models.network import NetworkModel
 from drf.network.architecture import LAYERS, SITE, STRIDE
 from drf.network.shortcuts import Shortcuts
 from drf.outlines.adjacency import neighbours
-from drf.outlines.cells import VOID, gather_cells
+from drf.outlines.cells import NO_DATA, gather_cells
 from drf.outlines.proposals import FEATURES, Regions
 from drf.outlines.separating import separate
 from drf.progress import SILENT
@@ -61,7 +61,7 @@ def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, n
     picture, whole = ortho.read(outer), outer.in_cells(SITE)
     images = label_cells(model, picture, picture.valid, 0.5)
     cells = gather_cells(images, whole, inner.in_cells(SITE), 0)
-    cells = cells[cells.kinds != VOID]
+    cells = cells[cells.kinds != NO_DATA]
     near, metres = neighbours(cells.keys), SITE * ortho.grid.metres
     numbers = separate(cells, near, metres)
     regions = Regions.of(cells, near, numbers, metres)

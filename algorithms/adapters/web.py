@@ -10,7 +10,7 @@ from qgis.core import QgsCoordinateTransformContext, QgsFeedback, QgsRasterLayer
 from qgis.PyQt.QtCore import Qt
 
 from ...drf.errors import Cancelled, DrfError
-from ...drf.geometry.ground import Shapes, areas_m2, centres, ground_frames
+from ...drf.geometry.ground import Shapes, areas_m2, centres, ground_jacobians
 from ...drf.geometry.polygons import affine, as_array, polygon_parts, repair_polygons
 from ...drf.geometry.windows import WINDOW, Window
 from ...drf.imagery.source import Band, RasterInfo
@@ -68,7 +68,7 @@ class WebSource:
     def place(self, limits: Sequence[Shapes], wanted: float, feedback: QgsFeedback) -> None:
         """Choose the zoom that gives pixels of about `wanted` metres within all of `limits`."""
         ground = self._ground(limits)
-        metres_per_unit = np.linalg.norm(ground_frames(centres(ground), self.crs)[0], axis=0)
+        metres_per_unit = np.linalg.norm(ground_jacobians(centres(ground), self.crs)[0], axis=0)
         # A pixel's width and height, in the layer's CRS.
         size = wanted / metres_per_unit
         if self._resolutions:

@@ -7,7 +7,7 @@ import shapely
 
 from ..errors import DrfError
 from ..progress import SILENT, Progress
-from .ground import Shapes, area_scales, centres, ground_frames
+from .ground import Shapes, area_scales, centres, ground_jacobians
 from .polygons import clip, explode_dissolved, polygon_parts, remove_overlaps, repair_polygons
 from .scores import Overlap
 
@@ -29,7 +29,7 @@ class Assessment:
     found: np.ndarray
     reference: np.ndarray
     #: The ground length of a unit of x, divided by that of a unit of y.
-    stretch: float
+    aspect_ratio: float
 
     @property
     def figures(self) -> dict[str, float]:
@@ -122,6 +122,6 @@ def score_polygons(
     true_m2 = shapely.area(true_polygons) * true_scales
     by_object = _object_overlap(matches, found_m2, true_m2)
     by_area = _area_overlap(found_polygons, true_polygons, pairs, found_scales, true_scales)
-    frame = ground_frames(centres(true_polygons[:1]), crs)[0]
+    frame = ground_jacobians(centres(true_polygons[:1]), crs)[0]
     x_metres, y_metres = np.linalg.norm(frame, axis=0)
     return Assessment(by_area, by_object, found_polygons, true_polygons, x_metres / y_metres)

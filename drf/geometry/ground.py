@@ -100,7 +100,7 @@ def without_axis_order(wkt: str) -> str:
     return re.sub(r',AXIS\["[^"]*",(NORTH|EAST)\]|,AUTHORITY\[[^]]*\]', "", wkt)
 
 
-def ground_frames(points: np.ndarray, crs: Crs | None) -> np.ndarray:
+def ground_jacobians(points: np.ndarray, crs: Crs | None) -> np.ndarray:
     """Return, at each of (n, 2) points, the 2 × 2 matrix that turns a small step in `crs` into metres east and north.
 
     Without a CRS, a unit is a metre.
@@ -134,7 +134,7 @@ def area_scales(geometries: np.ndarray, crs: Crs | None) -> np.ndarray:
     """Return the square metres per square unit of `crs` at each geometry."""
     scales = np.ones(len(geometries))
     present = ~shapely.is_empty(geometries)
-    scales[present] = np.abs(np.linalg.det(ground_frames(centres(geometries[present]), crs)))
+    scales[present] = np.abs(np.linalg.det(ground_jacobians(centres(geometries[present]), crs)))
     return scales
 
 

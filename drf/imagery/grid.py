@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from ..errors import DrfError
-from ..geometry.ground import ground_frames
+from ..geometry.ground import ground_jacobians
 from ..geometry.windows import Window
 from .source import RasterInfo
 
@@ -68,7 +68,7 @@ def pixel_metres(info: RasterInfo, near: np.ndarray) -> np.ndarray:
             "in metres (PIXEL_SIZE, or --pixel-size on the command line)."
         )
     centre = (info.transform @ [info.shape[1] / 2, info.shape[0] / 2, 1])[:2]
-    frames = ground_frames(np.array([centre, near]), info.crs)
+    frames = ground_jacobians(np.array([centre, near]), info.crs)
     at_centre, at_near = np.linalg.norm(frames @ info.transform[:2, :2], axis=1)[:, ::-1]
     return at_centre if np.allclose(at_centre, at_near, rtol=_SCALE_TOLERANCE) else at_near
 
@@ -81,7 +81,7 @@ def _round_ratio(ratio: float) -> float:
 
 def working_grid(info: RasterInfo, raster_metres: np.ndarray, target_metres: float) -> Grid:
     """Return the grid with pixels of about `target_metres`. `raster_metres` is a raster pixel's height and width."""
-    coarsest = raster_metres.max() * info.coarsest
+    coarsest = raster_metres.max() * info.coarsest_ratio
     finest = raster_metres.min()
     limit = MAX_ENLARGEMENT * target_metres
     if coarsest > limit * _SCALE_ALLOWANCE:

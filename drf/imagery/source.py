@@ -38,7 +38,7 @@ class RasterInfo:
     dtype: np.dtype
     bands: tuple[Band, ...]
     #: In a mosaic: the pixel size of the coarsest sheet, as a multiple of the mosaic's own.
-    coarsest: float = 1.0
+    coarsest_ratio: float = 1.0
     #: Stored in strips of the full width, which must be decoded whole.
     striped: bool = False
     #: Red, green, blue and alpha per value of a palette band.

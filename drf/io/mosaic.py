@@ -177,7 +177,7 @@ def _mosaic(paths: list[str], any_crs: bool) -> FileSource:
     source = FileSource(_vrt(sheets))
     source.files += [file for sheet in sheets for file in sheet.files]
     resolutions = np.array([sheet.resolution for sheet in sheets])
-    source.info = replace(source.info, coarsest=float((resolutions / resolutions.min(0)).max()))
+    source.info = replace(source.info, coarsest_ratio=float((resolutions / resolutions.min(0)).max()))
     return source
 
 

@@ -8,7 +8,7 @@ import shapely
 from ..arrays import first_of_runs
 from ..errors import DrfError
 from ..geometry.antimeridian import bounds_across_antimeridian, wrap_longitudes
-from ..geometry.ground import Shapes, area_scales, areas_m2, ground_frames
+from ..geometry.ground import Shapes, area_scales, areas_m2, ground_jacobians
 from ..geometry.polygons import explode_dissolved, keep_non_polygons, remove_overlaps, repair_polygons
 from ..geometry.tables import Table
 from ..options import (
@@ -39,7 +39,7 @@ def grid_cells(buildings: Shapes, size: float, shape: str) -> Shapes:
     geographic = buildings.crs and buildings.crs.geographic
     wrapped_bounds = bounds_across_antimeridian(buildings.polygons) if geographic else None
     bounds = shapely.total_bounds(buildings.polygons).reshape(2, 2) if wrapped_bounds is None else wrapped_bounds
-    frame = ground_frames(bounds.mean(0)[None], buildings.crs)[0]
+    frame = ground_jacobians(bounds.mean(0)[None], buildings.crs)[0]
     metres_per_crs_unit = np.linalg.norm(frame, axis=0)
     metres_per_crs_unit[np.abs(metres_per_crs_unit - 1) < _IGNORED_SCALE_ERROR] = 1
 

@@ -65,7 +65,7 @@ class _ChipCutter:
 
     def __init__(self, ortho: Ortho, labels: Labels) -> None:
         self.ortho = ortho
-        self.is_site_grid = labels.coarse
+        self.is_site_grid = labels.is_site_grid
         self.polygons, owners = polygon_parts(ortho.to_grid(labels.shapes))
         values = labels.classes if labels.others is None else np.where(labels.others, _OTHER_STRUCTURE, labels.classes)
         self.values = values[owners]

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from ..geometry.ground import Crs, Shapes, centres, ground_frames
+from ..geometry.ground import Crs, Shapes, centres, ground_jacobians
 from ..geometry.polygons import gather_parts, keep_non_polygons, polygon_parts, repair_polygons
 from ..geometry.tables import Table
 from ..options import (
@@ -36,7 +36,7 @@ def _regularize_on_ground(polygons: np.ndarray, crs: Crs | None, tolerance: floa
     """Regularise each polygon in metres around its own centre. One that comes back invalid keeps its shape."""
     origins = centres(polygons)
     zeros = 0 * origins
-    to_metres = ground_frames(origins, crs)
+    to_metres = ground_jacobians(origins, crs)
     in_metres = regularise(_transform_each(polygons, to_metres, origins, zeros), tolerance)
     in_crs = _transform_each(in_metres, np.linalg.inv(to_metres), zeros, origins)
     return np.where(shapely.is_valid(in_crs), in_crs, polygons)

@@ -114,7 +114,7 @@ def write_assessment(path: Path, result: "Assessment", found_name: str, referenc
         f"{objects.common:,.0f} of {objects.true:,.0f} reference buildings of 20 m² or more were matched "
         f"one to one at an IoU above 0.5, and {objects.found - objects.common:,.0f} found ones match none.</p>",
         "<h2>Errors</h2>",
-        *_error_map(result.found, result.reference, result.stretch),
+        *_error_map(result.found, result.reference, result.aspect_ratio),
     ]
     _write_page(path, "Assessment", body)
 

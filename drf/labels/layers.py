@@ -32,7 +32,7 @@ class Labels:
     #: POSITIVE, NEGATIVE or UNKNOWN, per polygon.
     classes: np.ndarray
     #: Whether it is a site grid, whose squares only say which sites touch a structure, and nothing about other ground.
-    coarse: bool = False
+    is_site_grid: bool = False
     #: For a site grid in which only buildings are positive: a mask of the sites marked as other structure.
     others: np.ndarray | None = None
 
@@ -64,8 +64,8 @@ def choose_labels(
     Without a `field`, every polygon is a structure. With one, the structures are those whose value is in `positive`,
     or, if that is empty, is not 0. A site grid is recognised by its fields, and by default its buildings are positive.
     """
-    coarse = {ROW, COLUMN, LABEL} <= set(table.columns)
-    if coarse:
+    is_site_grid = {ROW, COLUMN, LABEL} <= set(table.columns)
+    if is_site_grid:
         field = field or LABEL
         positive = positive or [_BUILDING]
     shapes = Shapes(table.geometries, crs, name)
@@ -93,6 +93,6 @@ def choose_labels(
             f"The labels hold one class only: none in {name} is positive. Its field '{field}' holds: {listed}."
         )
     others = None
-    if coarse and positive_values == {_BUILDING}:
+    if is_site_grid and positive_values == {_BUILDING}:
         others = np.equal(np.array(values, object), _OTHER_STRUCTURE)
-    return Labels(shapes, classes, coarse, others)
+    return Labels(shapes, classes, is_site_grid, others)

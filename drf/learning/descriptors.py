@@ -55,7 +55,7 @@ def site_labels(example: Example, sites: Sites) -> np.ndarray:
     """Return each site's label: +1 for a structure, -1 for background, or 0 unless most of the site is known."""
     known = _share_per_site(example.known, sites)
     covered = _share_per_site(example.known_structures, sites)
-    min_cover = _LARGE_SITE_COVER if sites.cell >= LABEL_SITE and not example.coarse else 0.5
+    min_cover = _LARGE_SITE_COVER if sites.cell >= LABEL_SITE and not example.is_site_grid else 0.5
     labels = np.where(covered >= min_cover * known, 1, -1)
     return np.where(known > 0.5, labels, 0).astype(np.int8)
 

@@ -25,7 +25,7 @@ class Example:
     #: Where `instances` is known to be right, as structure or as background.
     known: np.ndarray
     #: Whether the labels only say which sites of `LABEL_SITE` pixels touch a structure.
-    coarse: bool
+    is_site_grid: bool
     #: The pixels that belong to this example, labelled or not. The rest is context.
     ground: np.ndarray
 
@@ -41,7 +41,7 @@ class Example:
         instances = np.pad(self.instances, padding)
         known = np.pad(self.known, padding)
         ground = np.pad(self.ground, padding)
-        return Example(picture, instances, known, self.coarse, ground)
+        return Example(picture, instances, known, self.is_site_grid, ground)
 
 
 def chip_example(picture: Picture, labels: np.ndarray, positive: Collection[int]) -> Example:
@@ -50,7 +50,7 @@ def chip_example(picture: Picture, labels: np.ndarray, positive: Collection[int]
     instances = enlarge(is_structure.astype(np.uint8), LABEL_SITE)
     rows, columns = instances.shape
     cropped = Picture(picture.pixels[:rows, :columns], picture.valid[:rows, :columns])
-    return Example(cropped, instances, known=cropped.valid, coarse=True, ground=cropped.valid)
+    return Example(cropped, instances, known=cropped.valid, is_site_grid=True, ground=cropped.valid)
 
 
 def check_both_classes(examples: list[Example]) -> None:

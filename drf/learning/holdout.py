@@ -51,7 +51,7 @@ def hold_out(examples: list[Example]) -> tuple[list[Example], list[Example]]:
 
 
 def scores(model: NetworkModel, examples: list[Example], offsets: tuple[float, ...] = (0.0,)) -> list[Overlap]:
-    """Return the overlap with the labels for each offset on the association: in pixels, or in sites if coarse."""
+    """Return the overlap with the labels for each offset on the association: in pixels, or in sites of a grid."""
     totals = [Overlap()] * len(offsets)
     for example in examples:
         field = model.field(example.picture.padded(STRIDE))
@@ -59,7 +59,7 @@ def scores(model: NetworkModel, examples: list[Example], offsets: tuple[float, .
             labels = min_cut(field.shifted(offset))
             found = sites_to_pixels(field, labels, example.picture) & example.known
             truth = example.known_structures
-            if example.coarse:
+            if example.is_site_grid:
                 found = touched_sites(found) & majority_per_site(example.known)
                 truth = majority_per_site(truth)
             totals[number] += Overlap.of(found, truth)

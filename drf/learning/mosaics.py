@@ -92,7 +92,7 @@ class Mosaics:
         row_and_column = divmod(patch - self._first_patches[number], self._patches_across[number])
         corner = np.array(row_and_column) * LABEL_SITE + rng.integers(*_CORNER_OFFSETS, 2)
         corner = corner.clip(0, np.subtract(example.known.shape, CROP))
-        if example.coarse:  # the labels' sites must stay whole
+        if example.is_site_grid:  # the labels' sites must stay whole
             corner = corner // LABEL_SITE * LABEL_SITE
         top, left = corner
         return example, top, left
@@ -111,7 +111,7 @@ class Mosaics:
         inner[_SEAM:-_SEAM, _SEAM:-_SEAM] = True
         known = crop(example.known)
         unlabelled = crop(example.ground) & ~known & inner
-        if not example.coarse:
+        if not example.is_site_grid:
             known = known & inner
         return Mosaic(pixels, crop(example.instances), known, unlabelled)
 

@@ -128,8 +128,8 @@ def fine_tune(
     training, held_out = hold_out(examples)
     mosaics = Mosaics(training)
     adam = Adam(start.weights)
-    coarse = examples[0].coarse
-    loss_gradient = _gradient_for_sites if coarse else partial(_gradient_for_outlines, buildings=buildings)
+    is_site_grid = examples[0].is_site_grid
+    loss_gradient = _gradient_for_sites if is_site_grid else partial(_gradient_for_outlines, buildings=buildings)
 
     def weight_gradients(step: int, mosaic_number: int) -> list[np.ndarray]:
         mosaic = mosaics.draw(np.random.default_rng([seed, step, mosaic_number]))
@@ -154,7 +154,7 @@ def fine_tune(
 
         model = replace(start, weights=adam.weights)
         remarks = []
-        fully_outlined = not coarse and not any((example.ground & ~example.known).any() for example in examples)
+        fully_outlined = not is_site_grid and not any((example.ground & ~example.known).any() for example in examples)
         if fully_outlined or not buildings:
             # The user's labels alone now define an object, so the starting model no longer drops or merges any.
             card = replace(model.card, least_confidence=0, merging=())
@@ -167,7 +167,7 @@ def fine_tune(
             if score(averaged).iou > tuned_iou - _AVERAGING_TOLERANCE:
                 model = averaged
                 remarks.append("The weights were averaged with the starting ones, as the held-out score allowed.")
-        if coarse:
+        if is_site_grid:
             model = replace(model, offset=model.offset + _best_offset(model, held_out))
             remarks.append("The operating point was chosen on the held-out ground.")
         after = score(model)

@@ -132,7 +132,7 @@ def train_on_raster(
     candidates = workers.map(sampler.example, windows, progress.part(0, _READ_PROGRESS))
     examples = [example for example in candidates if example.ground.any()]
     buildings = True
-    if examples and not area and not labels.coarse:
+    if examples and not area and not labels.is_site_grid:
 
         def find_buildings(example: Example) -> np.ndarray:
             rgb = Picture(example.picture.pixels[..., :3], example.picture.valid)

@@ -15,9 +15,9 @@ from .examples import Example
 
 # These numbers were set by judgement.
 #: The most windows that become examples, which bounds memory.
-MOST_WINDOWS = 160
+MAX_WINDOWS = 160
 #: Up to this many of them are reserved for windows without labels, where those are known to be background.
-_BACKGROUND_WINDOWS = MOST_WINDOWS // 4
+_BACKGROUND_WINDOWS = MAX_WINDOWS // 4
 #: The context that is read around a window, in pixels. Windows also start on multiples of it.
 _MARGIN = 32
 #: About the most points that are laid over the region in search of windows.
@@ -37,8 +37,8 @@ class Sampler:
         # Structures are burned last, so that they win over background drawn around them.
         burn_order = inside[np.argsort(classes[inside] == POSITIVE, kind="stable")]
         self.ortho = ortho
-        self.coarse = labels.coarse
-        self.complete = complete and not labels.coarse
+        self.is_site_grid = labels.is_site_grid
+        self.complete = complete and not labels.is_site_grid
         self.polygons = polygons[burn_order]
         self.classes = classes[burn_order]
         self._tree = shapely.STRtree(self.polygons)
@@ -59,8 +59,8 @@ class Sampler:
         shuffled_labelled = rng.permutation(sorted(labelled)).tolist()
         shuffled_background = rng.permutation(sorted(background)).tolist()
         reserved = min(len(background), _BACKGROUND_WINDOWS)
-        chosen = shuffled_labelled[: MOST_WINDOWS - reserved]
-        chosen += shuffled_background[: MOST_WINDOWS - len(chosen)]
+        chosen = shuffled_labelled[: MAX_WINDOWS - reserved]
+        chosen += shuffled_background[: MAX_WINDOWS - len(chosen)]
         limit = Window.around(region, _MARGIN)
         windows = [Window(top, left, top + WINDOW, left + WINDOW).intersection(limit) for left, top in sorted(chosen)]
         return [window for window in windows if 0 not in window.shape]
@@ -69,7 +69,7 @@ class Sampler:
         """Return the labels' centres, the corners of their bounding boxes, and the grid points inside them."""
         labelled = self.polygons[self.classes != UNKNOWN]
         points = [centres(labelled), shapely.get_coordinates(shapely.envelope(labelled))]
-        if not self.coarse:  # a large polygon can cover windows that hold none of its other points
+        if not self.is_site_grid:  # a large polygon can cover windows that hold none of its other points
             inside, _ = self._tree.query(shapely.points(grid_points), predicate="intersects")
             points.append(grid_points[inside])
         return np.vstack(points)
@@ -96,7 +96,7 @@ class Sampler:
         ground = picture.valid & in_region
         instances = numbers * (classes == POSITIVE)
         known = ground & (classes != UNKNOWN)
-        return Example(picture, instances, known, self.coarse, ground)
+        return Example(picture, instances, known, self.is_site_grid, ground)
 
 
 def _grid_points(bounds: Window) -> np.ndarray:

@@ -16,7 +16,7 @@ from .network import NetworkModel
 
 FORMAT_VERSION = 1
 #: The limit on a model's unpacked size, against zip bombs. The network's weights take under 4 MB.
-MOST_BYTES = 64_000_000
+MAX_BYTES = 64_000_000
 #: What reading a damaged file can raise.
 _DAMAGE_ERRORS = (
     zipfile.BadZipFile,
@@ -52,8 +52,8 @@ def save_model(model: Model, path: Path) -> None:
 def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     """Return the model in an open file. `load_model` turns the errors of a damaged one into a message."""
     members = archive.infolist()
-    if sum(member.file_size for member in members) > MOST_BYTES:
-        raise DrfError(f"{path} unpacks to more than {MOST_BYTES // 10**6} MB, the limit for a model.")
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise DrfError(f"{path} unpacks to more than {MAX_BYTES // 10**6} MB, the limit for a model.")
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ValueError("it is packed in an unknown way")
 

@@ -14,7 +14,7 @@ CORE = 1
 #: The kind of a building's cell that lies on a wall.
 RIM = 2
 #: The kind of a no-data cell near a building.
-VOID = 3
+NO_DATA = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Cells:
 
     #: Row · `ROW` + column, sorted.
     keys: np.ndarray
-    #: `CORE`, `RIM` or `VOID`.
+    #: `CORE`, `RIM` or `NO_DATA`.
     kinds: np.ndarray
     #: The probability of each cell, then of its four neighbours: (n, 5). NaN where there is no data.
     probabilities: np.ndarray
@@ -90,7 +90,7 @@ def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) ->
     with_neighbours = index[:, None] + [0, 1, width, -1, -width]
     probabilities = sigmoid(np.pad(images.log_odds, 1, constant_values=np.nan).take(with_neighbours))
     core_or_rim = CORE + np.pad(images.walls, 1).take(index)
-    kinds = np.where(np.isnan(probabilities[:, 0]), VOID, core_or_rim).astype(np.uint8)
+    kinds = np.where(np.isnan(probabilities[:, 0]), NO_DATA, core_or_rim).astype(np.uint8)
     row, column = np.divmod(index, width)
     keys = (row + (outer.top - 1)) * ROW + column + (outer.left - 1)
     return Cells(keys, kinds, probabilities, np.pad(images.brightness, 1).take(index))

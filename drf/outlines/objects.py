@@ -10,7 +10,7 @@ from ..geometry.polygons import affine
 from ..geometry.windows import Window
 from ..options import TOLERANCE
 from .adjacency import connected, neighbours
-from .cells import VOID, CellImages, Cells, gather_cells
+from .cells import NO_DATA, CellImages, Cells, gather_cells
 from .proposals import FEATURES, merge_regions
 from .regularising import regularise
 from .separating import separate
@@ -85,10 +85,10 @@ def draw_objects(
     """
     cell_metres = cell * pixel_metres
     to_pixels = np.diag([cell, cell, 1])
-    void_cells = cells[cells.kinds == VOID]
-    no_data = affine(_trace_components(void_cells, void_cells.kinds)[0], to_pixels)
-    if len(void_cells):
-        cells = cells[cells.kinds != VOID]
+    no_data_cells = cells[cells.kinds == NO_DATA]
+    no_data = affine(_trace_components(no_data_cells, no_data_cells.kinds)[0], to_pixels)
+    if len(no_data_cells):
+        cells = cells[cells.kinds != NO_DATA]
     if not len(cells):
         return Objects(np.empty(0, object), np.empty((0, len(FEATURES))), no_data)
     adjacent = neighbours(cells.keys)

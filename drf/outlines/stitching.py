@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..geometry.windows import Window
-from .cells import VOID, Cells, group_nearby
+from .cells import NO_DATA, Cells, group_nearby
 
 # The numbers below count cells, and were set by judgement. They affect time and memory, not the polygons.
 
@@ -31,7 +31,7 @@ def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
     top, left, bottom, right = block.expand(-1)
     rows = cells.rows
     columns = cells.columns
-    found = cells.kinds != VOID
+    found = cells.kinds != NO_DATA
     on_border = (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right)
     may_continue = found & _in_group_of(on_border & found, group_nearby(cells, _GROUP_GAP))
     return cells[~may_continue], cells[may_continue]

@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 #: Each worker holds a block in memory, and beyond this number they mostly wait for the GIL. Set by judgement.
-MOST_DEFAULT_WORKERS = 8
+MAX_DEFAULT_WORKERS = 8
 #: Items that are submitted ahead for each worker, so that none idles while a result is used. Not tuned.
 _ITEMS_PER_WORKER = 2
 #: The time between reports while a result is awaited, and so the delay of a cancellation. Not tuned.
@@ -98,7 +98,7 @@ class Workers:
     def threads(self) -> Iterator[tuple[Executor, int]]:
         """Give a pool of threads on this machine, and their number."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        count = self.count or min(cores, MOST_DEFAULT_WORKERS)
+        count = self.count or min(cores, MAX_DEFAULT_WORKERS)
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 

@@ -31,7 +31,7 @@ def example():
     pixels = painted(*((RED_ROOF, each) for each in HOUSES), ground=GROUND)
     everywhere = np.ones(pixels.shape[:2], bool)
     instances = (pixels == RED_ROOF).all(2).astype(np.uint8)
-    return Example(Picture(pixels, everywhere), instances, known=everywhere, coarse=False, ground=everywhere)
+    return Example(Picture(pixels, everywhere), instances, known=everywhere, is_site_grid=False, ground=everywhere)
 
 
 def held_out(example):

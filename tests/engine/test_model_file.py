@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from drf.errors import DrfError
 from drf.imagery.ortho import Picture
-from drf.models.file import MOST_BYTES, choose_model, load_model, preset_path, save_model
+from drf.models.file import MAX_BYTES, choose_model, load_model, preset_path, save_model
 from drf.options import PRESETS
 
 fuzzing = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -53,7 +53,7 @@ def test_missing_newer_and_oversized_files_get_clear_errors(tmp_path):
     with pytest.raises(DrfError, match="newer"):
         load_model(packed(tmp_path / "a.drf", {"model.json": '{"format": 2}'}))
     with pytest.raises(DrfError, match="more than 64 MB"):
-        load_model(packed(tmp_path / "a.drf", {"model.json": bytes(MOST_BYTES + 1)}, zipfile.ZIP_DEFLATED))
+        load_model(packed(tmp_path / "a.drf", {"model.json": bytes(MAX_BYTES + 1)}, zipfile.ZIP_DEFLATED))
 
 
 @fuzzing

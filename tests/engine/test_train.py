@@ -13,7 +13,7 @@ from drf.geometry.tables import Table
 from drf.imagery.ortho import Ortho
 from drf.io.crs import parse_crs
 from drf.labels.layers import choose_labels
-from drf.learning.sampling import MOST_WINDOWS, Sampler
+from drf.learning.sampling import MAX_WINDOWS, Sampler
 from drf.models.descriptors import DescriptorModel
 from drf.models.file import choose_model, load_model
 from drf.progress import Progress
@@ -120,7 +120,7 @@ def test_a_huge_raster_is_sampled_and_a_small_area_read_alone(town, ortho):
     source = api.open_raster(ortho)
     source.info = replace(source.info, shape=(900_000, 900_000))
     labels, rng = choose_labels(Table(town.buildings, {}), None, "labels"), np.random.default_rng(0)
-    assert len(Sampler(Ortho(source, 0.5), labels, True).windows(rng)) == MOST_WINDOWS
+    assert len(Sampler(Ortho(source, 0.5), labels, True).windows(rng)) == MAX_WINDOWS
     small = Ortho(source, 0.5, areas=[Shapes(as_array(town_box(32, 32, 96, 96)), None)])
     assert Sampler(small, labels, True).windows(rng) == [(64, 64, 192, 192)]
 
