@@ -66,9 +66,9 @@ class Algorithm(QgsProcessingAlgorithm):
     ) -> bool:
         try:
             require_engine()
-            from .adapters.inputs import Layers
+            from .adapters.inputs import Inputs
 
-            self._prepared: Any = Layers(self, parameters, context)
+            self._prepared: Any = Inputs(self, parameters, context)
         except DrfError as error:
             # It is raised later, in `processAlgorithm`. From here, `processing.run` would show only a general message.
             self._prepared = error

@@ -29,7 +29,7 @@ from ...drf.runtime.signals import on_termination
 from .arguments import job_arguments
 from .crs import LayerCrs
 from .destinations import Destination
-from .inputs import Layers, database_table
+from .inputs import Inputs, database_table
 from .styles import Styler, style_of
 from .vectors import LayerOrigin, read_layer
 from .web import WebSource
@@ -55,7 +55,7 @@ class QgisHost:
         parameters: dict,
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
-        layers: Layers,
+        inputs: Inputs,
     ) -> None:
         self.outputs = Publication()
         self._job = job
@@ -63,7 +63,7 @@ class QgisHost:
         self._parameters = parameters
         self._context = context
         self._feedback = feedback
-        self._layers = layers
+        self._inputs = inputs
         self._progress = Progress(self._report, feedback.pushInfo, feedback.pushWarning)
         self._arguments = job_arguments(job, algorithm, parameters, context)
         #: By parameter: the outputs that are plain files or folders, and those that are layers.
@@ -71,7 +71,7 @@ class QgisHost:
         self._destinations: dict[str, Destination] = {}
         #: By parameter, for each layer that was written: what gives its address once it is published, and its CRS.
         self._written: dict[str, tuple[Callable[[], str], LayerCrs | None]] = {}
-        check_outputs(self._output_files(), layers.files)
+        check_outputs(self._output_files(), inputs.files)
 
     def _output_files(self) -> list[str]:
         """Find where each output goes, and return the files that they will replace."""
@@ -94,7 +94,7 @@ class QgisHost:
 
     def _check_is_no_input(self, destination: Destination) -> None:
         table = database_table(destination.provider, destination.uri)
-        if destination.mapping is None and table in self._layers.tables:
+        if destination.mapping is None and table in self._inputs.tables:
             raise DrfError(f"The output {destination.name} would overwrite an input. Choose another name.")
 
     def _report(self, done: float) -> None:
@@ -105,7 +105,7 @@ class QgisHost:
             raise Cancelled
 
     def raster(self, name: str, overrides: Overrides, limits: Sequence[Shapes]) -> Source:
-        source = self._layers.rasters[name]
+        source = self._inputs.rasters[name]
         if isinstance(source, WebSource):
             source.place(limits, Card().pixel_size, self._feedback)
         else:
@@ -116,7 +116,7 @@ class QgisHost:
         source = self._algorithm.parameterAsSource(self._parameters, name, self._context)
         if source is None:
             raise DrfError(self._algorithm.invalidSourceError(self._parameters, name))
-        origin = self._layers.origins.get(name, LayerOrigin())
+        origin = self._inputs.origins.get(name, LayerOrigin())
         return read_layer(source, self._context.transformContext(), attributes, self._progress, origin)
 
     def extent(self, name: str) -> Shapes:

@@ -43,14 +43,15 @@ def database_table(provider: str, uri: str) -> tuple[str, ...] | None:
     return provider, parts.service(), parts.host(), parts.port(), parts.database(), parts.schema(), parts.table()
 
 
-class Layers:
+class Inputs:
     """The inputs of one run: its rasters as sources, and the files and tables that no output may replace."""
 
     def __init__(self, algorithm: QgsProcessingAlgorithm, parameters: dict, context: QgsProcessingContext) -> None:
         self.rasters: dict[str, LayerSource | WebSource] = {}
-        #: The files that the inputs are made of, each with its layer if it is a database.
+        #: The files that the inputs are made of. A layer within a file is written as `path|layername=NAME`.
         self.files: list[str] = []
         self.tables: list[tuple[str, ...]] = []
+        #: By parameter: what a vector layer's file holds beyond what QGIS reads from it.
         self.origins: dict[str, LayerOrigin] = {}
         for definition in algorithm.parameterDefinitions():
             name = definition.name()
@@ -70,7 +71,8 @@ class Layers:
                     raise DrfError(f"Cannot open {value} as a raster.")
                 self._add_raster(name, layer, context)
             elif kind in ("crs", "extent") and is_given(parameters, name):
-                # QGIS caches a CRS with the thread that first asks for it, and empties it when that thread ends.
+                # A CRS loses its definition when the thread that first asked for it ends, as a task's thread does.
+                # So it is first asked for here, on the main thread.
                 ask_for_crs = algorithm.parameterAsCrs if kind == "crs" else algorithm.parameterAsExtentCrs
                 ask_for_crs(parameters, name, context)
 
@@ -84,6 +86,7 @@ class Layers:
             return
         check_shapefile(path)
         if is_geojson(path):
+            # GDAL reports a 3D CRS for GeoJSON with heights, but GeoJSON's CRS is plain WGS 84.
             crs = QgsCoordinateReferenceSystem(WGS84) if layer.crs().authid() == WGS84_WITH_HEIGHTS else None
             self.origins[name] = LayerOrigin(path, layer.isModified(), crs)
         elif not layer.crs().isValid():
@@ -104,7 +107,8 @@ class Layers:
         self.rasters[name] = source
         path = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
         if path and path.lower().endswith(DATABASES):
-            self.files.append(f"{path}|layername={layer.source()}")  # no vector layer can replace a raster table
+            # This name matches no vector layer, so outputs may be added to the file but cannot replace it.
+            self.files.append(f"{path}|layername={layer.source()}")
         elif path and not rendered and Path(path).is_file():
             self._add_raster_file(path, source.info)
 

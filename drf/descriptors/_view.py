@@ -23,7 +23,11 @@ _MIN_SUBSAMPLED_SIDE = 4
 
 
 class View:
-    """A picture with its sites. Its statistics come as a list with one array per scale, and leave no-data out."""
+    """A picture with its sites, from which descriptor families take statistics that leave no-data out.
+
+    Each statistic is a list with one array per scale: the site itself, and then ever wider neighbourhoods of it.
+    `learned` has, by family, what that family learned in training, such as the vocabulary of `words`.
+    """
 
     def __init__(self, picture: Picture, cut: Cut, learned: Mapping[str, np.ndarray]) -> None:
         self.picture = picture
@@ -65,7 +69,7 @@ class View:
 
     @cached_property
     def _excluded(self) -> np.ndarray | None:
-        """A mask of no-data and of the pixels next to it, whose filters reach it. None if all is valid."""
+        """A mask of no-data and of the pixels next to it, whose gradients would see it. None if all is valid."""
         return None if self.picture.valid.all() else dilate(~self.picture.valid, 1)
 
     @cached_property
@@ -73,18 +77,18 @@ class View:
         """Each pixel's atom, flattened. Excluded pixels go to one extra atom, whose sums are dropped."""
         atoms = self.cut.atom_of_pixels.astype(np.intp)
         if self._excluded is not None:
-            atoms[self._excluded] = self.cut.atoms
+            atoms[self._excluded] = self.cut.atom_count
         return atoms.ravel()
 
     def _pool(self, per_atom: np.ndarray) -> list[np.ndarray]:
         """Return sums per site, shaped (sites, k), from k sums per atom."""
-        per_atom = per_atom.astype(np.float32).reshape(self.cut.atoms, -1)
+        per_atom = per_atom.astype(np.float32).reshape(self.cut.atom_count, -1)
         return [self.cut.pool(per_atom, scale) for scale in range(SCALES)]
 
     def _sums(self, values: np.ndarray) -> list[np.ndarray]:
         """Return the sums of a value per pixel: (sites, 1)."""
         if self.cut.lattice is None:
-            per_atom = np.bincount(self._atoms, values.ravel(), self.cut.atoms + 1)
+            per_atom = np.bincount(self._atoms, values.ravel(), self.cut.atom_count + 1)
             return self._pool(per_atom[:-1])
         if self._excluded is not None:
             values = values * ~self._excluded
@@ -102,7 +106,7 @@ class View:
         index += bin_of_pixels.ravel()
         if weights is not None:
             weights = weights.ravel()
-        length = (self.cut.atoms + 1) * bins
+        length = (self.cut.atom_count + 1) * bins
         sums = self._pool(np.bincount(index, weights, length)[:-bins])
         return [total / np.maximum(count, 1) for total, count in zip(sums, self.counts, strict=True)]
 

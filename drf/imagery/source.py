@@ -45,7 +45,7 @@ class RasterInfo:
     palette: np.ndarray | None = None
     #: The bands, counted from 0, that the user chose as red, green and blue.
     rgb_bands: tuple[int, ...] | None = None
-    #: A web layer, whose transparent ground may be a tile that failed to load.
+    #: A web layer, whose transparent pixels may be a tile that failed to load.
     remote: bool = False
     #: A pixel's side in metres, if the user gave it instead of letting the CRS say.
     pixel_size: float | None = None
@@ -56,7 +56,9 @@ class Source(Protocol):
     def info(self) -> RasterInfo: ...
 
     def read(self, window: Window, step: int, bands: Sequence[int]) -> np.ndarray:
-        """Return pixels shaped (bands, rows, columns), taking one in `step` each way. `window` counts those taken.
+        """Return pixels shaped (bands, rows, columns), taking one in `step` each way.
+
+        `window` is in the coordinates of that thinned raster, so its row 1 is the raster's row `step`.
 
         It is called from several threads at once, and raises `DrfError` if the pixels cannot be read.
         """

@@ -39,9 +39,9 @@ def label_chips(
     Examples
     --------
     >>> from drf import api
-    >>> _ = api.exportchips("ortho.tif", "buildings.gpkg", "unlabelled", count=4)
-    >>> _ = api.train_chips("unlabelled", "small.drf")
-    >>> api.label_chips("unlabelled", "predictions", model="small.drf")
+    >>> _ = api.exportchips("ortho.tif", "buildings.gpkg", "examples", count=4)
+    >>> _ = api.train_chips("examples", "small.drf")
+    >>> api.label_chips("examples", "predictions", model="small.drf")
     {'count': 4}
     """
     paths = chip_paths(folder)
@@ -52,7 +52,7 @@ def label_chips(
         return format_labels(touched_sites(found_pixels(chosen, picture, threshold)))
 
     texts = Workers(workers).map(label, paths, progress)
-    # Files written beside the first one's draft are published with it.
+    # A draft lies in a temporary folder, and all files in that folder are moved into place when the job succeeds.
     with host.outputs.file(Path(output, f"predicted{paths[0].stem}.txt")) as first_draft:
         for text, path in zip(texts, paths, strict=True):
             draft = first_draft if path == paths[0] else first_draft.with_name(f"predicted{path.stem}.txt")

@@ -38,7 +38,7 @@ def _squares(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return shapely.box(*(np.array([columns, rows, columns + 1, rows + 1]) * LABEL_SITE))
 
 
-def site_grid(
+def make_site_grid(
     source: Source,
     areas: Sequence[Shapes] = (),
     model: Model | None = None,
@@ -49,7 +49,7 @@ def site_grid(
 
     With a model, a site's label is 1 if it touches a detected polygon, and 0 if not. Without one, labels are masked.
     """
-    ortho = Ortho(source, Card().pixel_size, areas=areas)
+    ortho = Ortho(source, Card().pixel_size, areas=areas)  # at 0.5 m for any model, so that sites measure 8 m
     grid = Window.around(ortho.region).in_cells(LABEL_SITE)
     if grid.shape[0] * grid.shape[1] > MAX_SITES:
         raise DrfError(f"The grid would have over {MAX_SITES:,} sites. Give a smaller area or extent.")
@@ -64,7 +64,7 @@ def site_grid(
     if model is not None:
         detection = Detection(source, model, areas=areas)
         found = Table.concatenate(detection.run(workers, progress.part(0, 0.7))).geometries
-        # The polygons of a model with cells as large as sites already cover all that a structure touches.
+        # A model whose cells are as large as sites draws too much already, so it must cover half of a site.
         min_share = 0.5 if model.layout.cell >= LABEL_SITE else TOUCHED
         labels[:] = covered_shares(squares, found, progress.part(0.7, 1)) >= min_share
     return Table(squares, {ROW: rows, COLUMN: columns, LABEL: labels})
@@ -80,7 +80,9 @@ def chip_grid(chip: Source, label_file: Path) -> Table:
 
 def write_label_file(path: str | Path, sites: Sequence[tuple[int, int, int]], count: int) -> None:
     """Write a grid of `count` sites as a label file. `sites` has the row, column and label of each labelled one."""
-    if not sites or len(sites) < count:
+    if not count:
+        raise DrfError("The grid has no sites.")
+    if len(sites) < count:
         raise DrfError(f"{count - len(sites):,} sites have no label yet. A label file needs them all.")
     rows, columns, values = np.array(sites, float).astype(int).T  # some formats give numbers back as reals or text
     labels = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1), int)
@@ -134,5 +136,5 @@ def sitegrid(
     else:
         prefill = model or preset != PREFILL.default
         prefill_model = choose_model(preset, model) if prefill else None
-        table = site_grid(source, limits, prefill_model, Workers(workers), progress.part(0, 0.8))
+        table = make_site_grid(source, limits, prefill_model, Workers(workers), progress.part(0, 0.8))
     return {"count": write([table])}

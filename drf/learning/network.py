@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from .mosaics import Mosaic, Mosaics
 LEARNING_RATE = 0.005
 #: The rate rises linearly over this many steps, and then falls along a cosine.
 _WARM_UP_STEPS = 20
-#: It is fixed, so that the number of cores does not change the model. `fine_tune` adds exactly two gradients.
+#: It is fixed, so that the number of cores does not change the model.
 MOSAICS_PER_STEP = 2
 #: How often the held-out ground is scored, for the learning curve.
 _CURVE_POINTS = 8
@@ -147,7 +147,7 @@ def fine_tune(
         for step in range(1, steps + 1):
             progress.report((step - 1) / steps)
             per_mosaic = executor.map(partial(weight_gradients, step), range(MOSAICS_PER_STEP))
-            summed = [np.add(*pair) for pair in zip(*per_mosaic, strict=True)]
+            summed = [reduce(np.add, parts) for parts in zip(*per_mosaic, strict=True)]
             adam.step(summed, _learning_rate(step, steps))
             if step % steps_per_point == 0 or step == steps:
                 curve.append((step, score(replace(start, weights=adam.weights)).iou))

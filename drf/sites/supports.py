@@ -43,7 +43,7 @@ class Cut:
     #: The number of each pixel's atom: (rows, columns).
     atom_of_pixels: np.ndarray
     #: How many atoms there are.
-    atoms: int
+    atom_count: int
     #: About how many pixels an atom measures across.
     atom_side: int
     #: Takes sums shaped (atoms, k) and a scale from 0, and returns sums shaped (sites, k).
