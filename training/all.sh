@@ -1,18 +1,14 @@
 #!/bin/sh
-# Rebuilds both presets and the U-Net peer. Minutes are of one core, which should have bfloat16 instructions.
+# Trains both presets. A step that was stopped goes on where it was. The minutes are those of a large GPU; without
+# one, set MINUTE to many more.
 set -e
 export OPENBLAS_NUM_THREADS=1
-$PYTHON -m training.scenes
+MINUTE=${MINUTE:-1}
 $PYTHON -m training.sites
-$PYTHON -m training.fit network labels --minutes 22 &
-$PYTHON -m training.fit unet teacher --minutes 45
-wait
-$PYTHON -m training.teach teacher
-$PYTHON -m training.fit unet peer --start teacher --minutes 41 --rate 0.6 --seed 1 &
-$PYTHON -m training.fit network taught --start labels --taught --side 224 --minutes 63 --rate 0.8 --seed 1
-wait
-$PYTHON -m training.fit unet peer --start peer --mild --minutes 7 --rate 0.12 --seed 4 &
-$PYTHON -m training.fit network mild --start taught --taught --mild --side 224 --minutes 7 --rate 0.12 --seed 4
-wait
-$PYTHON -m training.scout mild
-$PYTHON -m training.footprints mild
+$PYTHON -m training.pack
+$PYTHON -m training.fit heads first --minutes $((2 * MINUTE))
+$PYTHON -m training.teach heads first --views 2
+$PYTHON -m training.fit heads second --start first --taught --minutes $((6 * MINUTE))
+$PYTHON -m training.teach heads second
+$PYTHON -m training.fit networks taught --taught --minutes $((12 * MINUTE))
+$PYTHON -m training.footprints taught small

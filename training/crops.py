@@ -30,6 +30,8 @@ MOST_WEIGHT = 3.0
 MERGED_WEIGHT = 0.3
 #: The teacher's buildings, as hard labels, count this much against its probabilities.
 LEAST_TRUST = 0.3
+#: That of the best labels. Scenes without buildings get no larger share than those.
+MOST_TRUST = 0.85
 #: From this many stored pixels per pixel of the crop, bilinear sampling would alias.
 ALIASING_SCALE = 1.35
 
@@ -144,13 +146,16 @@ def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
 class Crops:
     """Examples from all scenes. `taught` takes the labels that the teacher has corrected, and its probabilities."""
 
-    def __init__(self, grid: GridRule, taught: bool) -> None:
+    def __init__(self, grid: GridRule, taught: bool, strictness: float = 3) -> None:
+        """Without `taught`, a scene's share is scaled by its trust to the power of `strictness`."""
         self.grid = grid
         scenes = [scene for scene in SCENES if taught or scene.trust]
         with ThreadPoolExecutor() as pool:
             self.scenes = list(pool.map(lambda scene: SceneCrops(scene, taught), scenes))
         # Until they are corrected, loose labels would teach their offsets and their gaps.
-        shares = np.array([scene.share * (1 if taught else min(scene.trust, 0.85) ** 3) for scene in scenes])
+        shares = np.array(
+            [scene.share * (1 if taught else min(scene.trust, MOST_TRUST) ** strictness) for scene in scenes]
+        )
         self.shares = shares / shares.sum()
 
     def example(self, rng: np.random.Generator, side: int) -> Example:

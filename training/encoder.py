@@ -1,8 +1,7 @@
-"""The frozen encoder, and the head on it: the small network made wider, with tokens added to its layers at 1/16."""
+"""The frozen encoder, and the head on it: a network like the default's, with tokens added to its layers at 1/16."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModel
 
-from drf.network.architecture import LAYERS, PATCH
+from drf.network.architecture import PATCH, Layer
 
 from .torch_network import DEVICE, PRECISION, Network
 
@@ -23,11 +22,13 @@ ENCODER_PATCH = 14
 #: ImageNet's, with which the encoder was trained.
 MEAN = torch.tensor([0.485, 0.456, 0.406], device=DEVICE)[:, None, None]
 DEVIATION = torch.tensor([0.229, 0.224, 0.225], device=DEVICE)[:, None, None]
+#: The side of the pictures that it encodes, in pixels of the working grid.
+WINDOW = 512
+#: The blocks whose outputs a head usually sees.
+BLOCKS = (4, 8, 12)
 TOKEN_CHANNELS = 768
 PROJECTED_CHANNELS = 256
 TOKEN_DROPOUT = 0.1
-#: The head's width for each of the small network's.
-WIDER = {32: 48, 64: 96, 96: 192, 128: 192}
 #: The layers that take the tokens: the first at 1/16 on the way down, and on the way up.
 FED_LAYERS = (5, 11)
 
@@ -69,11 +70,11 @@ def with_gaps(tokens: dict[int, Tensor]) -> dict[int, Tensor]:
 
 
 class Head(nn.Module):
-    def __init__(self, blocks: tuple[int, ...]) -> None:
+    def __init__(self, blocks: tuple[int, ...], layers: Sequence[Layer]) -> None:
         super().__init__()
         #: The blocks of the encoder whose outputs it sees.
         self.blocks = blocks
-        self.network = Network([replace(layer, width=WIDER.get(layer.width, layer.width)) for layer in LAYERS])
+        self.network = Network(layers)
         self.projection = nn.Sequential(
             nn.Dropout2d(TOKEN_DROPOUT),
             nn.Conv2d(len(blocks) * TOKEN_CHANNELS, PROJECTED_CHANNELS, 1, bias=False),

@@ -18,6 +18,7 @@ from .crops import Crops
 from .groups import GROUPS, Group, build
 from .optimisers import optimisers_for, step
 from .scenes import WORK
+from .tokens import stored_batches
 from .torch_network import DEVICE, per_patch
 
 MINUTES_PER_CHECKPOINT = 0.5 if DEVICE == "cuda" else 5
@@ -93,15 +94,19 @@ def main() -> None:
         for part, state in zip((group, *optimisers), states, strict=True):
             part.load_state_dict(state)
     torch.manual_seed(steps + args.taught)
-    batches = _batches(group, args.taught, args.repeat)
+    batches: Iterator[list[Tensor]]
+    if args.kind == "narrow-head":
+        batches = ([each.to(DEVICE) for each in batch] for batch in stored_batches(steps))
+    else:
+        batches = _batches(group, args.taught, args.repeat)
     next(batches)  # so that loading the scenes is not counted as training
     while minutes < args.minutes:
         until = min(args.minutes, minutes + MINUTES_PER_CHECKPOINT)
         begun = time.monotonic() / 60 - minutes
         losses = []
         while minutes < until:
-            pixels, wanted, weights = next(batches)
-            outputs = group(pixels)
+            pixels, wanted, weights, *tokens = next(batches)
+            outputs = group(pixels, *tokens)
             values = torch.stack([loss(logits, wanted, weights) for logits in outputs.values()])
             values.sum().backward()
             losses.append(values.detach())

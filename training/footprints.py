@@ -15,7 +15,7 @@ from drf.jobs.detection import label_cells
 from drf.models.file import preset_path, save_model
 from drf.models.model import Card
 from drf.models.network import NetworkModel
-from drf.network.architecture import LAYERS, SITE, STRIDE
+from drf.network.architecture import SITE, STRIDE
 from drf.network.shortcuts import Shortcuts
 from drf.outlines.adjacency import neighbours
 from drf.outlines.cells import NO_DATA, gather_cells
@@ -24,16 +24,24 @@ from drf.outlines.separating import separate
 from drf.progress import SILENT
 
 from .credits import CREDITS
-from .fit import build
 from .gates import fit_gates
+from .groups import build
 from .torch_network import SCOUT
 from .validation import JUDGED, strip
 
-# Chosen on the validation strips, by the sum of IoU and per-building F1.
-STRENGTH, WALL, OFFSET, LEAST_CONFIDENCE = 0.25, 0.7, 0.0, 0.4
-# The probability of a building from which a patch is kept: by the scout, and by the gate after each of some layers.
-# Together they cost the validation strips under 0.001 IoU.
-SCOUT_LEVEL, GATE_LEVELS = 0.1, {11: 0.015, 12: 0.02, 14: 0.03}
+# These four were chosen on the validation strips, by the sum of IoU and per-building F1.
+STRENGTH = 0.25
+WALL = 0.7
+OFFSET = 0.0
+LEAST_CONFIDENCE = 0.4
+# The probability of a building from which a patch is kept: by the scout, and by the gate after each of some layers,
+# which are counted from the last. Together they cost the validation strips under 0.001 IoU.
+SCOUT_LEVEL = 0.1
+GATE_LEVELS = {-7: 0.015, -6: 0.02, -4: 0.03}
+#: Smaller regions are left out when the object scores are fitted.
+SMALLEST_REGION_M2 = 8
+#: The precision of the prior on the object scores' weights. Not tuned.
+RIDGE = 2
 
 
 def _rounded(weights: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -41,15 +49,18 @@ def _rounded(weights: Iterable[np.ndarray]) -> list[np.ndarray]:
     return [np.ascontiguousarray(each, np.float16).astype(np.float32) for each in weights]
 
 
-def exported(checkpoint: str) -> NetworkModel:
-    network = build("network", checkpoint)
-    *scout, last = _rounded(build("scout", "scout").export())
-    gates = {
-        number: (kernel, bias - np.float32(logit(GATE_LEVELS[number])))
-        for number, (kernel, bias) in fit_gates(network, GATE_LEVELS).items()
-    }
+def exported(name: str, member: str) -> NetworkModel:
+    """Return one member of the trained networks as a model, with the scout and with gates that are fitted to it."""
+    group = build("networks", name)
+    network = group[member]
+    *scout, last = _rounded(group["scout"].export())
+    levels = {len(network.layers) + number: level for number, level in GATE_LEVELS.items()}
+    gates = {}
+    for number, (kernel, bias) in fit_gates(network, levels).items():
+        gates[number] = (kernel, bias - np.float32(logit(levels[number])))
     shortcuts = Shortcuts(SCOUT, [*scout, last - np.float32(logit(SCOUT_LEVEL))], gates)
-    return NetworkModel(Card(credits=CREDITS), LAYERS, _rounded(network.export()), STRENGTH, WALL, OFFSET, shortcuts)
+    weights = _rounded(network.export())
+    return NetworkModel(Card(credits=CREDITS), tuple(network.layers), weights, STRENGTH, WALL, OFFSET, shortcuts)
 
 
 def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -75,7 +86,7 @@ def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, n
         np.vstack([regions.features, regions.features_of_pairs]),
         np.arange(len(sizes)) < len(regions.sums),
     )
-    kept = sizes * metres**2 >= 8
+    kept = sizes * metres**2 >= SMALLEST_REGION_M2
     return features[kept], single[kept], (common[:, 0] < sizes / 2)[kept], (ious[:, 1:].max(1) > 0.5)[kept]
 
 
@@ -86,7 +97,7 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
 
     def fitted(rows: np.ndarray, positive: np.ndarray) -> tuple[float, ...]:
         start = np.zeros(len(FEATURES))
-        return tuple(newton(start, features[rows], positive[rows], start + 2, SILENT).round(4).tolist())
+        return tuple(newton(start, features[rows], positive[rows], start + RIDGE, SILENT).round(4).tolist())
 
     confidence, merging = fitted(single, on_building), fitted(np.ones_like(single), matched)
     return replace(
@@ -96,5 +107,7 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint")
-    save_model(with_object_scores(exported(parser.parse_args().checkpoint)), preset_path("footprints"))
+    parser.add_argument("name", help="of the networks' weights")
+    parser.add_argument("member", choices=("small", "deeper"))
+    args = parser.parse_args()
+    save_model(with_object_scores(exported(args.name, args.member)), preset_path("footprints"))

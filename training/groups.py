@@ -1,6 +1,7 @@
-"""The two groups of networks that are trained. The members of a group learn side by side, from the same batches."""
+"""The groups of networks that are trained. The members of a group learn side by side, from the same batches."""
 
 import random
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,19 @@ from torch import Tensor, nn
 
 from drf.network.architecture import LAYERS, Layer
 
-from .encoder import Head, tokens_of, with_gaps
+from .encoder import BLOCKS, TOKEN_CHANNELS, WINDOW, Head, tokens_of, with_gaps
 from .scenes import WORK, default_grid, encoder_grid
-from .torch_network import DEVICE, SCOUT, Network, as_input, autocast
+from .torch_network import DEVICE, PRECISION, SCOUT, Network, as_input, autocast
 
-_WIDER = [replace(layer, width={96: 112, 128: 160}.get(layer.width, layer.width)) for layer in LAYERS]
+
+def _widened(widths: dict[int, int]) -> list[Layer]:
+    return [replace(layer, width=widths.get(layer.width, layer.width)) for layer in LAYERS]
+
+
+WIDE = _widened({32: 48, 64: 96, 96: 192, 128: 192})
+_WIDER_WHEN_COARSE = _widened({96: 112, 128: 160})
 #: The small network with more context: wider at 1/16 and 1/32, and two layers deeper at 1/32.
-DEEPER = (*_WIDER[:11], Layer(160), Layer(160, skip=10), *_WIDER[11:])
+DEEPER = (*_WIDER_WHEN_COARSE[:11], Layer(160), Layer(160, skip=10), *_WIDER_WHEN_COARSE[11:])
 #: Where a batch's windows meet, in tokens; 0 for nowhere. They are few, since each size has its own GPU kernels.
 SEAMS = (0, 0, 0, 12, 20)
 #: The share of the batches in which some tokens are left out.
@@ -42,17 +49,17 @@ class Group(nn.ModuleDict):
 class Heads(Group):
     """Heads on the encoder. Together they are the teacher."""
 
-    side = 512
+    side = WINDOW
     batch = 32
     grid = staticmethod(encoder_grid)
 
-    def __init__(self) -> None:
-        super().__init__({"full": Head((4, 8, 12)), "short": Head((3, 6, 9))})
-
-    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        blocks = sorted({number for head in self.values() for number in head.blocks})
-        seam = random.choice(SEAMS) if self.training else 0
-        tokens = tokens_of(pixels, blocks, seam)
+    def forward(self, pixels: Tensor, stored: Tensor | None = None) -> dict[str, Tensor]:
+        """`stored` has the tokens of `BLOCKS` side by side, if the encoder has run already."""
+        if stored is None:
+            blocks = sorted({number for head in self.values() for number in head.blocks})
+            tokens = tokens_of(pixels, blocks, random.choice(SEAMS) if self.training else 0)
+        else:
+            tokens = dict(zip(BLOCKS, stored.to(PRECISION).split(TOKEN_CHANNELS, -1), strict=True))
         if self.training and random.random() < GAPS_SHARE:
             tokens = with_gaps(tokens)
         x = as_input(pixels)
@@ -67,16 +74,18 @@ class Networks(Group):
     batch = 96
     grid = staticmethod(default_grid)
 
-    def __init__(self) -> None:
-        super().__init__({"small": Network(), "deeper": Network(DEEPER), "scout": Network(SCOUT)})
-
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         x = as_input(pixels)
         with autocast():
             return {member: network(x).float() for member, network in self.items()}
 
 
-GROUPS = {"heads": Heads, "networks": Networks}
+GROUPS: dict[str, Callable[[], Group]] = {
+    "heads": lambda: Heads({"full": Head(BLOCKS, WIDE), "short": Head((3, 6, 9), WIDE)}),
+    # It learns from stored tokens, and is narrow enough for a processor.
+    "narrow-head": lambda: Heads({"narrow": Head(BLOCKS, LAYERS)}),
+    "networks": lambda: Networks({"small": Network(), "deeper": Network(DEEPER), "scout": Network(SCOUT)}),
+}
 
 
 def _path(name: str, member: str) -> Path:

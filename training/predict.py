@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from drf.network.architecture import OUTPUTS, SITE
 from drf.network.targets import site_means
 
+from .encoder import WINDOW
 from .groups import GROUPS, Group, build
 from .scenes import GREY, NO_DATA, SCENES, VALIDATION, Scene
 from .torch_network import DEVICE
 
-WINDOW = 512
 WINDOWS_PER_BATCH = 32 if DEVICE == "cuda" else 1
+#: How many windows down each validation strip are scored.
+VALIDATION_WINDOWS = 32 if DEVICE == "cuda" else 6
 #: The picture is seen mirrored in these axes, each time with its windows in another place.
 VIEWS = ((), (0,), (1,), (0, 1))
 
@@ -77,18 +79,26 @@ def predict(group: Group, picture: np.ndarray, views: int = len(VIEWS)) -> dict[
     return {member: each / total for member, each in sums.items()}
 
 
-def strip_scores(maps: dict[str, Tensor], numbers: np.ndarray) -> dict[str, float]:
-    """Return the IoU of a plain threshold on the validation strip, or the share found where it has no buildings."""
-    first, last = (round(share * numbers.shape[1] / SITE) for share in VALIDATION)
-    strip = numbers[:, first * SITE : last * SITE]
-    known = site_means(strip != NO_DATA) == 1
-    built = site_means(strip > 0)[known] > 0.5
-    scores = {}
+def _around_strip(pixels: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one window's width of a scene around its validation strip, with no labels outside that strip."""
+    first, last = (round(share * numbers.shape[1]) for share in VALIDATION)
+    numbers[:, :first] = NO_DATA
+    numbers[:, last:] = NO_DATA
+    left = (first + last - WINDOW) // 2
+    kept = np.s_[: VALIDATION_WINDOWS * WINDOW, left : left + WINDOW]
+    return pixels[kept].copy(), numbers[kept]
+
+
+def scores(maps: dict[str, Tensor], numbers: np.ndarray) -> dict[str, float]:
+    """Return the IoU of a plain threshold, or the share of the ground that is found where there are no buildings."""
+    known = site_means(numbers != NO_DATA) == 1
+    built = site_means(numbers > 0)[known] > 0.5
+    results = {}
     for member, each in maps.items():
-        found = (each[0, :, first:last] > 0.5).cpu().numpy()[known]
+        found = (each[0] > 0.5).cpu().numpy()[known]
         score = (found & built).sum() / (found | built).sum() if built.any() else found.mean()
-        scores[member] = round(float(score), 4)
-    return scores
+        results[member] = round(float(score), 4)
+    return results
 
 
 def main() -> None:
@@ -101,7 +111,8 @@ def main() -> None:
     with ThreadPoolExecutor() as pool:
         loaded = pool.map(lambda scene: on_grid(scene, group.grid(scene.native_m)), scenes)
         for scene, (pixels, numbers) in zip(scenes, loaded, strict=True):
-            print(scene.name, strip_scores(predict(group, pixels, views=2), numbers), flush=True)
+            pixels, numbers = _around_strip(pixels, numbers)
+            print(scene.name, scores(predict(group, pixels, views=1), numbers), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import torch
 
 from .corrections import corrected
 from .groups import build
-from .predict import on_grid, predict, strip_scores
+from .predict import on_grid, predict
 from .scenes import SCENES, Scene
 
 #: AVIF's quality for the cover.
@@ -23,19 +23,20 @@ def _save(scene: Scene, numbers: np.ndarray, maps: np.ndarray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", help="of the heads' weights")
+    parser.add_argument("kind", choices=("heads", "narrow-head"))
+    parser.add_argument("name", help="of its weights")
     parser.add_argument("--views", type=int, default=4, help="how many mirrored views are averaged")
     args = parser.parse_args()
-    heads = build("heads", args.name)
+    heads = build(args.kind, args.name)
     scenes = [scene for scene in SCENES if scene.trust < 1]
     with ThreadPoolExecutor() as pool:
         loaded = pool.map(lambda scene: on_grid(scene, heads.grid(scene.native_m)), scenes)
         saving = []
         for scene, (pixels, numbers) in zip(scenes, loaded, strict=True):
             maps = predict(heads, pixels, args.views)
-            maps["mean"] = torch.stack(list(maps.values())).mean(0)
-            print(scene.name, strip_scores(maps, numbers), flush=True)
-            saving.append(pool.submit(_save, scene, numbers, (maps["mean"] * 255).round().byte().cpu().numpy()))
+            mean = torch.stack(list(maps.values())).mean(0)
+            print(scene.name, flush=True)
+            saving.append(pool.submit(_save, scene, numbers, (mean * 255).round().byte().cpu().numpy()))
         for each in saving:
             each.result()
 

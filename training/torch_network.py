@@ -82,4 +82,4 @@ class Network(nn.Module):
         """Kernel and bias of each layer in turn, as `drf.network` takes them."""
         self.eval()
         fused = [*map(nn.utils.fuse_conv_bn_eval, self.convolutions, self.norms), self.convolutions[-1]]
-        return [part.detach().numpy() for conv in fused for part in (conv.weight.permute(2, 3, 1, 0), conv.bias)]
+        return [part.detach().cpu().numpy() for conv in fused for part in (conv.weight.permute(2, 3, 1, 0), conv.bias)]
