@@ -7,7 +7,7 @@ from .common import DATA, PARDUBICE, WORK, heading, row
 from .speed import in_turns
 from .timing import OUTPUT, PYTHON, PYTHON_WITHOUT_BLAS, run
 
-ROUNDS = 5
+ROUNDS = 3
 _SCENE = DATA / "test" / "christchurch"
 _TRAIN = ("train", _SCENE / "ortho.tif", _SCENE / "buildings.gpkg", WORK / "blas.drf")
 JOBS = {

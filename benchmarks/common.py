@@ -13,7 +13,8 @@ from training.scenes import DATA
 WORK = Path(__file__).parents[1] / "build" / "bench"
 TOOLS = DATA.parent / "tools"
 PARDUBICE = DATA / "train" / "pardubice" / "ortho.tif"
-KNOWN, NEW = ("inria", "boston"), ("christchurch", "kampala", "rio-grande")
+KNOWN = ("inria", "boston")
+NEW = ("christchurch", "kampala", "rio-grande", "south-tyrol")
 
 
 @cache

@@ -1,5 +1,6 @@
 """How time and memory follow the raster's size: on the command line, in QGIS and on Dask."""
 
+import os
 import timeit
 from functools import partial
 from importlib import import_module
@@ -41,6 +42,8 @@ def repeated(down: int, across: int) -> Path:
 
 def on_dask(raster: Path) -> str:
     """Through the Python API, on a cluster that has just started."""
+    # The workers inherit these, which docs/batches.md advises.
+    os.environ.update(GDAL_CACHEMAX="32", MALLOC_TRIM_THRESHOLD_="67108864", MALLOC_MMAP_THRESHOLD_="33554432")
     with import_module("distributed").LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
@@ -54,7 +57,7 @@ def on_dask(raster: Path) -> str:
 def main() -> None:
     heading("Scaling, with the probability raster", ["Area", "Megapixels", "Command line", "`qgis_process`, in all"])
     profile, image = qgis_profile(), WORK / "speed.tif"
-    for down, across in ((1, 1), (2, 5), (5, 6)):
+    for down, across in ((1, 1), (2, 5)):
         raster = repeated(down, across)
         runs = [run([*DRF, "detect", raster, OUTPUT, "--probability", image])]
         if profile:

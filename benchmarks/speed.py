@@ -18,7 +18,7 @@ from drf.runtime.workers import one_blas_thread
 from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
-ROUNDS = 9
+ROUNDS = 5
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)

@@ -23,6 +23,9 @@ _AS_STORED = 111
 _TRANSPOSED = 112
 #: Fortran's routine takes this many arguments, all by address.
 _FORTRAN_ARGUMENTS = 13
+#: A smaller product takes under 5 µs, less than passing the GIL to another thread and back, so it keeps the GIL.
+#: That makes training on two threads an eighth faster; at four times this number, the gain is lost.
+_BRIEF_MULTIPLICATIONS = 200_000
 
 #: Multiplies the matrices at the first two addresses into the third.
 Product = Callable[[c_void_p, c_void_p, c_void_p], None]
@@ -38,15 +41,16 @@ class Storage:
 
 
 @cache
-def _wheel_routine(name: str) -> Any:
+def _wheel_routine(name: str, hold_gil: bool) -> Any:
     """Return the C routine of the OpenBLAS in SciPy's wheel, which QGIS for Windows ships. None in other builds."""
     for path in Path(scipy.__file__).parents[1].glob("scipy.libs/*openblas*"):
-        return getattr(ctypes.CDLL(str(path)), f"scipy_cblas_{name}", None)
+        library = ctypes.PyDLL if hold_gil else ctypes.CDLL
+        return getattr(library(str(path)), f"scipy_cblas_{name}", None)
     return None
 
 
 @cache
-def _fortran_routine(name: str) -> Any:
+def _fortran_routine(name: str, hold_gil: bool) -> Any:
     """Return the routine that every build of SciPy exports for Cython."""
     capsule = import_module("scipy.linalg.cython_blas").__pyx_capi__[name]
     name_signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
@@ -54,7 +58,8 @@ def _fortran_routine(name: str) -> Any:
     get_name = name_signature(("PyCapsule_GetName", ctypes.pythonapi))
     get_pointer = pointer_signature(("PyCapsule_GetPointer", ctypes.pythonapi))
     address = get_pointer(capsule, get_name(capsule))
-    gemm_signature = ctypes.CFUNCTYPE(None, *[c_void_p] * _FORTRAN_ARGUMENTS)
+    function_type = ctypes.PYFUNCTYPE if hold_gil else ctypes.CFUNCTYPE
+    gemm_signature = function_type(None, *[c_void_p] * _FORTRAN_ARGUMENTS)
     return gemm_signature(address)
 
 
@@ -67,16 +72,17 @@ def product(dtype: np.dtype, sizes: tuple[int, int, int], left: Storage, right: 
     """Return the product for matrices of the given `sizes`: rows, columns, and the length that is summed over."""
     name, c_type = ROUTINES[dtype]
     rows, columns, inner = sizes
+    hold_gil = rows * columns * inner < _BRIEF_MULTIPLICATIONS
     one = c_type(1)
     zero = c_type(0)
     # The C routine takes its numbers by value, which makes a call through ctypes about a third cheaper.
-    gemm = _wheel_routine(name)
+    gemm = _wheel_routine(name, hold_gil)
     if gemm:
         transposes = [_TRANSPOSED if each.by_columns else _AS_STORED for each in (left, right)]
         head = (_ROW_MAJOR, *transposes, rows, columns, inner, one)
         return lambda a, b, out: gemm(*head, a, left.step, b, right.step, zero, out, out_step)
     # Fortran takes numbers by address, and stores by columns. So it gets the transposes, in reverse order.
-    gemm = _fortran_routine(name)
+    gemm = _fortran_routine(name, hold_gil)
     transpose_flags = [byref(c_char(b"T" if each.by_columns else b"N")) for each in (right, left)]
     dimensions = [byref(c_int(each)) for each in (columns, rows, inner)]
     start = [*transpose_flags, *dimensions, byref(one)]

@@ -34,7 +34,7 @@ types = st.sampled_from(["f4", "f8", "i2"])
 def routine(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "Fortran's":
-            patch.setattr(gemm, "_wheel_routine", lambda _: None)
+            patch.setattr(gemm, "_wheel_routine", lambda *_: None)
         blas._plan.cache_clear()
         yield
     blas._plan.cache_clear()
