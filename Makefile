@@ -17,7 +17,7 @@ RUN := "$(CONDA)" run -p "$(CURDIR)/$(ENV)"
 PROGRAMS := $(DRF_POSTGIS)/ready .env/macos/ready
 endif
 
-.PHONY: demo test lint test-qgis test-oldest test-windows bench zip models
+.PHONY: demo test lint test-qgis test-oldest test-windows test-encoder bench zip models
 
 demo: $(ENV)/ready
 	@$(RUN) python -m scripts.demo
@@ -36,6 +36,10 @@ test-qgis: $(ENV)/ready $(PROGRAMS)
 
 test-oldest: .env/oldest/ready
 	.env/oldest/bin/python -m pytest -m "not qgis"
+
+# With PyTorch, so that the encoder is compared with that of `transformers`.
+test-encoder: .env/train/ready
+	.env/train/bin/python -m pytest tests/engine/test_encoder.py -k transformers
 
 # Those of files, paths and threads.
 WINDOWS_TESTS := tests/interfaces $(patsubst %,tests/engine/test_%.py,blas chips cli detect killed nothing_lost reading)
@@ -98,7 +102,7 @@ $(DRF_POSTGIS)/ready:
 	touch $@
 
 .env/venv/ready: PACKAGES = ".[test]"
-.env/train/ready: PACKAGES = ".[train]"
+.env/train/ready: PACKAGES = ".[train]" pytest hypothesis
 .env/oldest/ready: PACKAGES = . numpy==1.24.0 scipy==1.10.0 shapely==2.0.2 pytest hypothesis pillow
 .env/venv/ready .env/train/ready .env/oldest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)

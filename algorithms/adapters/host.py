@@ -29,6 +29,7 @@ from ...drf.runtime.signals import on_termination
 from .arguments import job_arguments
 from .crs import LayerCrs
 from .destinations import Destination
+from .download import fetch_encoder
 from .inputs import Inputs, database_table
 from .styles import Styler, style_of
 from .vectors import LayerOrigin, read_layer
@@ -47,6 +48,7 @@ class QgisHost:
     """See `drf.jobs.host.Host`. Creating it refuses outputs that cannot be written, or would replace an input."""
 
     write_jpeg = staticmethod(write_jpeg)
+    fetch_encoder = staticmethod(fetch_encoder)
 
     def __init__(
         self,

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ..arrays import dilate, reduce_cells
+from ..encoder.encoder import Encoder
 from ..imagery.ortho import Picture
 from ..sites.supports import SCALES, Cut
 
@@ -29,10 +31,13 @@ class View:
     `learned` has, by family, what that family learned in training, such as the vocabulary of `words`.
     """
 
-    def __init__(self, picture: Picture, cut: Cut, learned: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, picture: Picture, cut: Cut, learned: Mapping[str, np.ndarray], encoder: Encoder | None = None
+    ) -> None:
         self.picture = picture
         self.cut = cut
         self.learned = learned
+        self.encoder = encoder
         planes = np.moveaxis(picture.pixels, 2, 0)
         self.bands = dict(zip(("red", "green", "blue", "nir"), planes, strict=False))
         self._shared: dict[object, Any] = {}
@@ -114,6 +119,15 @@ class View:
         """Return each site's mean of a value per pixel."""
         sums = self._sums(values)
         return [(total / np.maximum(count, 1))[:, 0] for total, count in zip(sums, self.counts, strict=True)]
+
+    def cell_means(self, values: np.ndarray, side: int) -> np.ndarray:
+        """Return each site's mean, at the finest scale, of values shaped (rows, columns, k) for cells of `side`."""
+        rows, columns = (np.arange(length) // side for length in self.picture.valid.shape)
+        cell_of_pixels = (rows[:, None] * values.shape[1] + columns).ravel()
+        per_cell = values.reshape(-1, values.shape[2])
+        ones = np.ones(len(cell_of_pixels), np.float32)
+        shared_pixels = csr_matrix((ones, (self._atoms, cell_of_pixels)), (self.cut.atom_count + 1, len(per_cell)))
+        return self.cut.pool(shared_pixels[:-1] @ per_cell, 0) / np.maximum(self.counts[0], 1)
 
     def moments(self, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each site's mean and standard deviation of a value per pixel."""

@@ -23,6 +23,7 @@ from ..progress import Progress
 from ..runtime.declarations import Job, Kind, check_value
 from .crs import parse_crs
 from .drivers import DRIVERS
+from .hub import fetch_encoder
 from .memory import Result, layer_of
 from .mosaic import open_raster
 from .rasters import FileSource, write_jpeg, write_raster
@@ -37,6 +38,7 @@ class FileHost:
     """See `jobs.host.Host`. Creating it refuses outputs that cannot be written, or would replace an input."""
 
     write_jpeg = staticmethod(write_jpeg)
+    fetch_encoder = staticmethod(fetch_encoder)
 
     def __init__(self, job: Job, arguments: Mapping[str, Any], progress: Progress) -> None:
         self.outputs = Publication()

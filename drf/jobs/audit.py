@@ -10,7 +10,6 @@ from ..geometry.ground import Shapes
 from ..geometry.polygons import affine, explode_dissolved, polygon_parts, repair_polygons, subtract_all
 from ..geometry.tables import Table
 from ..imagery.source import footprint
-from ..models.file import choose_model
 from ..options import (
     MIN_AREA,
     OUTLINE,
@@ -22,6 +21,7 @@ from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection, Settings
 from .evidence import Evidence, SamplePoints, best_shift, gather_evidence, shifts_within
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .opening import open_model
 
 CONFIRMED, UNMAPPED, NOT_SEEN = STATUSES
 
@@ -174,7 +174,7 @@ def audit(
     """
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    detection = Detection(source, choose_model(path=model), Settings(threshold, min_area, outline), limits)
+    detection = Detection(source, open_model(host, model, progress), Settings(threshold, min_area, outline), limits)
     mapped = host.layer(buildings)
     write = host.layer_output(output, detection.crs, mapped.table)
     result = audit_map(detection, mapped.shapes, Workers(workers), progress)

@@ -16,7 +16,6 @@ from ..geometry.tables import Table
 from ..geometry.windows import WINDOW, Window
 from ..imagery.ortho import Ortho
 from ..imagery.source import Source, footprint
-from ..models.file import choose_model
 from ..models.model import Model
 from ..options import (
     CHANGES,
@@ -30,6 +29,7 @@ from .comparing import Verdict, compare_buildings
 from .detection import DEFAULTS, Detection, Settings
 from .evidence import Evidence, SamplePoints, best_shift, gather_evidence, scratch_image
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .opening import open_model
 
 NEW, DEMOLISHED, CHANGED, UNCHANGED = CHANGES
 #: Marks a polygon that is left out of the result.
@@ -181,6 +181,8 @@ def change(
     earlier = host.raster(before, overrides, limits)
     write = host.layer_output(output, later.info.crs)
     settings = Settings(threshold, min_area, outline)
-    table = find_changes(earlier, later, choose_model(path=model), settings, limits, Workers(workers), progress)
+    table = find_changes(
+        earlier, later, open_model(host, model, progress), settings, limits, Workers(workers), progress
+    )
     write([table])
     return {**table.value_counts("change", CHANGES)}

@@ -15,6 +15,7 @@ from ..runtime.workers import Workers
 from ..sites.supports import Support
 from .description import Description
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .opening import open_encoder
 
 
 def describe(
@@ -67,7 +68,8 @@ def describe(
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
     chosen_support = Support.from_name(support, site_size, stride)
-    description = Description(source, descriptors, chosen_support, limits, near_infrared)
+    encoder = open_encoder(host, descriptors, progress)
+    description = Description(source, descriptors, chosen_support, limits, near_infrared, encoder)
     layer = None if polygons is None else host.layer(polygons)
     write = None
     if layer:

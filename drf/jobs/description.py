@@ -7,6 +7,7 @@ import shapely
 
 from .. import descriptors
 from ..arrays import reduce_cells
+from ..encoder.encoder import Encoder
 from ..errors import DrfError
 from ..geometry.ground import Shapes, centres
 from ..geometry.polygons import clip, overlapping_pairs, polygon_parts, rasterize_window
@@ -51,6 +52,7 @@ class Description:
         support: Support,
         areas: Sequence[Shapes] = (),
         near_infrared: bool = False,
+        encoder: Encoder | None = None,
     ) -> None:
         channels = (*RGB, "nir") if near_infrared else RGB
         self.ortho = Ortho(source, Card().pixel_size, channels, areas)
@@ -60,7 +62,7 @@ class Description:
         samples = [self.ortho.read(windows[index]) for index in chosen]
         if not any(sample.valid.any() for sample in samples):
             raise DrfError(f"{self.ortho.name} holds almost only no-data here. Give an area that has imagery.")
-        self._describer = Describer(support, tuple(families), descriptors.learn(families, samples, rng))
+        self._describer = Describer(support, tuple(families), descriptors.learn(families, samples, rng), encoder)
         _, columns, _ = self._describer.describe(samples[0].padded(self._describer.layout.unit))
         self._names = tuple(columns)
         self._image_window = Window.around(self.ortho.region).in_cells(support.stride)
@@ -119,7 +121,7 @@ class Description:
         # Each polygon is a site. Rasterising numbers them from 1, so pooling drops number 0, the background.
         sites = lattice((1, count), 1)
         cut = Cut(sites, rasterize_window(polygons, window), count + 1, 1, lambda values, _: values[1:])
-        view = descriptors.View(picture, cut, self._describer.learned)
+        view = self._describer.view(picture, cut)
         features = descriptors.stack_features(descriptors.columns(self._describer.families, view))
         return np.where(view.counts[0] > 0, features, np.nan)
 

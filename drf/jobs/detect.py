@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..models.file import choose_model
 from ..options import (
     MIN_AREA,
     OUTLINE,
@@ -13,6 +12,7 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import Workers
 from .detection import Detection, Settings
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .opening import open_model
 
 
 def detect(
@@ -62,7 +62,7 @@ def detect(
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
     target = None if target_crs is None else host.crs(target_crs)
     settings = Settings(threshold, min_area, outline)
-    detection = Detection(source, choose_model(preset, model), settings, limits, target)
+    detection = Detection(source, open_model(host, model, progress, preset), settings, limits, target)
     write = host.layer_output(output, detection.crs)
     write_unexamined = host.layer_output(unexamined, detection.ortho.crs) if unexamined else None
     image = host.raster_output(probability, detection.image) if probability else None

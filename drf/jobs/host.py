@@ -12,6 +12,7 @@ from ..geometry.tables import Table
 from ..imagery.source import Source
 from ..output.publication import Publication
 from ..output.rasters import RasterPlan, RasterWriter
+from ..progress import Progress
 
 # A job only passes these on to its host. From QGIS they are the names of parameters.
 File: TypeAlias = str | Path
@@ -66,6 +67,9 @@ class Host(Protocol):
     def raster_output(self, path: File, plan: RasterPlan) -> RasterWriter: ...
 
     def write_jpeg(self, path: Path, pixels: np.ndarray) -> None: ...
+
+    def fetch_encoder(self, progress: Progress) -> Path:
+        """See `drf.encoder.weights.Fetch`."""
 
 
 def read_shapes(host: Host, polygons: Polygons) -> Shapes:

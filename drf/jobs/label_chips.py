@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ..labels.site_files import format_labels, touched_sites
-from ..models.file import choose_model
 from ..models.pixels import found_pixels
 from ..options import (
     THRESHOLD,
@@ -12,6 +11,7 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import Workers
 from .chips import chip_paths, read_chip
 from .host import Figures, File, Host
+from .opening import open_model
 
 
 def label_chips(
@@ -45,7 +45,7 @@ def label_chips(
     {'count': 4}
     """
     paths = chip_paths(folder)
-    chosen = choose_model(path=model)
+    chosen = open_model(host, model, progress)
 
     def label(path: Path) -> str:
         picture = read_chip(host, path, chosen.card.channels)

@@ -15,7 +15,6 @@ from ..geometry.windows import Window
 from ..imagery.ortho import Ortho
 from ..imagery.source import Source
 from ..labels.site_files import LABEL_SITE, TOUCHED, format_labels, read_labels
-from ..models.file import choose_model
 from ..models.model import Card, Model
 from ..options import (
     COLUMN,
@@ -28,6 +27,7 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .detection import Detection
 from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .opening import open_model
 
 #: The largest grid, which bounds the memory. Set by judgement.
 MAX_SITES = 500_000
@@ -135,6 +135,6 @@ def sitegrid(
         table = chip_grid(source, Path(label_file))
     else:
         prefill = model or preset != PREFILL.default
-        prefill_model = choose_model(preset, model) if prefill else None
+        prefill_model = open_model(host, model, progress, preset) if prefill else None
         table = make_site_grid(source, limits, prefill_model, Workers(workers), progress.part(0, 0.8))
     return {"count": write([table])}

@@ -1,6 +1,7 @@
 """The training job."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from ..labels.layers import choose_labels
 from ..learning.examples import TrainingResult
@@ -13,7 +14,14 @@ from ..options import (
 from ..progress import SILENT, Progress
 from ..runtime.workers import Workers
 from .host import Figures, File, Host, Overrides, Polygons, Raster, read_shapes
+from .opening import open_encoder
 from .reports import write_training
+
+
+def with_encoder(host: Host, recipe: Recipe, progress: Progress) -> Recipe:
+    """Return the recipe with the encoder, if it will use that."""
+    families = recipe.descriptors if recipe.method == "descriptors" else ()
+    return replace(recipe, encoder=open_encoder(host, families, progress))
 
 
 def write_trained(host: Host, trained: TrainingResult, output: File, report: File | None, data_name: str) -> Figures:
@@ -88,5 +96,6 @@ def train(
     chosen = choose_labels(layer.table, layer.shapes.crs, layer.shapes.name, field, positive or ())
     limit = None if area is None else read_shapes(host, area)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), [limit or layer.shapes])
+    recipe = with_encoder(host, recipe, progress)
     trained = train_on_raster(source, chosen, limit, recipe, Workers(workers), progress)
     return write_trained(host, trained, output, report, f"{source.info.name} and {layer.shapes.name}")

@@ -12,7 +12,7 @@ from ..progress import SILENT, Progress
 from ..runtime.workers import Workers
 from .chips import chip_paths, read_examples
 from .host import Figures, File, Host
-from .train import write_trained
+from .train import with_encoder, write_trained
 
 
 def train_chips(
@@ -68,5 +68,6 @@ def train_chips(
         near_infrared=near_infrared,
     )
     examples = read_examples(host, chip_paths(folder), recipe, positive, progress.part(0, 0.05))
+    recipe = with_encoder(host, recipe, progress)
     trained = train_on_examples(examples, recipe, "the user's own chips", Workers(workers), progress.part(0.05, 1))
     return write_trained(host, trained, output, report, str(folder))

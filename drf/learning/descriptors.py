@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import descriptors
 from ..arrays import reduce_cells
+from ..encoder.encoder import Encoder
 from ..errors import DrfError
 from ..field.learning import FOLDS, Graph, learn
 from ..geometry.scores import Overlap
@@ -31,6 +32,8 @@ _MIN_EXAMPLES_PER_FOLD = 4
 _POOR_IOU = 0.1
 #: The share of the progress bar that describing the examples takes.
 _DESCRIBING_PROGRESS = 0.2
+#: The same with the encoder, which is slow.
+_ENCODING_PROGRESS = 0.7
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,7 @@ def train_descriptors(
     card: Card,
     support: Support,
     families: Sequence[str],
+    encoder: Encoder | None,
     quadratic: bool,
     seed: int,
     workers: Workers,
@@ -122,19 +126,20 @@ def train_descriptors(
     rng = np.random.default_rng(seed)
     with one_blas_thread:
         learned = descriptors.learn(families, [example.picture for example in examples], rng)
-    describer = Describer(support, tuple(families), learned)
+    describer = Describer(support, tuple(families), learned, encoder)
     sites_per_example = _MAX_SITES // len(examples)
 
     def sample(number: int) -> _SiteSample:
         return _sample_sites(describer, examples[number], sites_per_example, seed + number)
 
-    samples = workers.map(sample, range(len(examples)), progress.part(0, _DESCRIBING_PROGRESS))
+    describing = _ENCODING_PROGRESS if encoder else _DESCRIBING_PROGRESS
+    samples = workers.map(sample, range(len(examples)), progress.part(0, describing))
     graph = _join_samples(list(samples))
     rarer_class_count = min((graph.labels > 0).sum(), (graph.labels < 0).sum())
     if rarer_class_count < FOLDS:
         raise DrfError("The sites hold one class only, or nearly. Label more ground, or choose smaller sites.")
     with one_blas_thread:
-        fit = learn(graph, quadratic, rng, progress.part(_DESCRIBING_PROGRESS, 1))
+        fit = learn(graph, quadratic, rng, progress.part(describing, 1))
     after = Overlap.of(fit.held_out, graph.labels > 0)
     if after.iou < _POOR_IOU:
         progress.warn(f"The model's cross-validated IoU is only {after.iou:.2f}. Give it more labels.")

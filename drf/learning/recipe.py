@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..encoder.encoder import Encoder
 from ..errors import DrfError
 from ..geometry.ground import Shapes
 from ..imagery.ortho import Ortho, Picture
@@ -48,6 +49,8 @@ class Recipe:
     stride: int | None = None
     basis: str = BASIS.default
     near_infrared: bool = False
+    #: Not an option: the job opens it if `descriptors` need it.
+    encoder: Encoder | None = None
 
     def __post_init__(self) -> None:
         if self.near_infrared and self.method == "network":
@@ -102,7 +105,9 @@ def train_on_examples(
         card = Card(channels=recipe.channels, credits=f"Trained on {source}.")
         quadratic = recipe.basis == "quadratic"
         support = Support.from_name(recipe.support, recipe.site_size, recipe.stride)
-        return train_descriptors(examples, card, support, recipe.descriptors, quadratic, recipe.seed, workers, progress)
+        return train_descriptors(
+            examples, card, support, recipe.descriptors, recipe.encoder, quadratic, recipe.seed, workers, progress
+        )
     descriptors_chosen = set(recipe.descriptors) != set(TRAINING_DESCRIPTORS.default)
     if descriptors_chosen or recipe.support != SUPPORT.default or recipe.site_size:
         progress.warn("The network uses no descriptors or support. To use them, choose the descriptors method.")

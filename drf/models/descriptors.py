@@ -8,6 +8,8 @@ import numpy as np
 
 from .. import descriptors
 from ..arrays import round_up
+from ..encoder import weights
+from ..encoder.encoder import Encoder
 from ..errors import DrfError
 from ..field.field import Field
 from ..field.potentials import Basis
@@ -15,7 +17,7 @@ from ..geometry.windows import Window
 from ..imagery.ortho import Picture
 from ..runtime.blas import matmul
 from ..sites.graph import Sites
-from ..sites.supports import Support
+from ..sites.supports import Cut, Support
 from .model import Card, Layout
 
 # These lengths are in pixels unless they say otherwise, and were set by judgement.
@@ -30,6 +32,8 @@ _PATCH_BLOCK_STEPS = 128
 #: The limits on that side.
 _MIN_PATCH_BLOCK = 256
 _MAX_PATCH_BLOCK = 1024
+#: Half the side of a token. Finer atoms would add no detail, and each takes 3 kB.
+_MIN_ENCODER_ATOM = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,20 @@ class Describer:
     families: tuple[str, ...]
     #: What a family has learned from training pictures, by its name: the vocabulary of `words`, for example.
     learned: dict[str, np.ndarray]
+    #: For the family `encoder`. A model file holds only its name, so a job must add it.
+    encoder: Encoder | None = None
+
+    def __post_init__(self) -> None:
+        support = self.support
+        atom_side = support.size if support.superpixels else math.gcd(support.size, support.stride)
+        if "encoder" in self.families and atom_side < _MIN_ENCODER_ATOM:
+            raise DrfError(
+                f"The descriptor encoder is too coarse for such small sites. Choose patches whose size and stride are "
+                f"multiples of {_MIN_ENCODER_ATOM}, or superpixels of that size or more."
+            )
+
+    def view(self, picture: Picture, cut: Cut) -> descriptors.View:
+        return descriptors.View(picture, cut, self.learned, self.encoder)
 
     @property
     def layout(self) -> Layout:
@@ -59,7 +77,7 @@ class Describer:
 
     def describe(self, picture: Picture) -> tuple[Sites, dict[str, np.ndarray], np.ndarray]:
         """Return the sites, their features by name, and a mask of the sites that have any data."""
-        view = descriptors.View(picture, self.support.cut(picture.pixels), self.learned)
+        view = self.view(picture, self.support.cut(picture.pixels))
         columns = descriptors.columns(self.families, view)
         has_data = view.subsampled.counts[0][:, 0] > 0
         return view.cut.sites, columns, has_data
@@ -83,19 +101,26 @@ class DescriptorModel:
         return self.describer.layout
 
     def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
+        if "encoder" in self.describer.families and self.describer.encoder is None:
+            raise DrfError("This model needs the encoder. Open it with `drf.jobs.opening.open_model`.")
+        return self._field(picture).shifted(shift)
+
+    def _field(self, picture: Picture) -> Field:
         sites, columns, has_data = self.describer.describe(picture)
         scaled, components = self.basis.reduce(descriptors.stack_features(columns))
         coupling = matmul(self.basis.of_edges(components, sites.edges), self.interaction).clip(0)
         both_have_data = has_data[sites.edges].all(0)
         association = self.basis.association(scaled, components, self.association)
-        return Field(sites, association, coupling * both_have_data).shifted(shift)
+        return Field(sites, association, coupling * both_have_data)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        settings = {
+        settings: dict[str, Any] = {
             "support": asdict(self.describer.support),
             "descriptors": self.describer.families,
             "quadratic": self.basis.quadratic,
         }
+        if "encoder" in self.describer.families:
+            settings["encoder"] = weights.NAME
         arrays = {
             "association": self.association,
             "interaction": self.interaction,
@@ -110,6 +135,8 @@ class DescriptorModel:
     def from_parts(cls, card: Card, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "DescriptorModel":
         """Return the model that `to_parts` took apart. Raise ValueError if the parts do not fit together."""
         families = tuple(settings["descriptors"])
+        if "encoder" in families and settings["encoder"] != weights.NAME:
+            raise ValueError(f"it needs the encoder {settings['encoder']}, which this version does not have")
         basis = Basis(arrays["mean"], arrays["deviation"], arrays["axes"], bool(settings["quadratic"]))
         if not (basis.deviation > 0).all():
             raise ValueError("its scaling is wrong")
@@ -128,6 +155,6 @@ class DescriptorModel:
         on_patches = replace(self, describer=replace(self.describer, support=patches))
         side = 2 * patches.size
         pixels = np.zeros((side, side, len(self.card.channels)), np.uint8)
-        field = on_patches.field(Picture(pixels, np.ones((side, side), bool)))
+        field = on_patches._field(Picture(pixels, np.ones((side, side), bool)))
         if field.association.shape != (4,) or field.coupling.shape != (4,):
             raise ValueError("its weights do not fit its descriptors")

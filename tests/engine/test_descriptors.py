@@ -68,7 +68,7 @@ def test_no_data_adds_no_edges():
 
 @given(st.integers(2, 20), st.integers(1, 20))
 def test_patches_of_any_size_and_stride_count_their_own_pixels(size, stride):
-    describer = Describer(Support.from_name("patches", size, stride), tuple(set(FAMILIES) - {"words"}), {})
+    describer = Describer(Support.from_name("patches", size, stride), tuple(set(FAMILIES) - {"words", "encoder"}), {})
     side = describer.layout.margin * 2 + describer.layout.unit
     cut = describer.support.cut(np.zeros((side, side, 3), np.uint8))
     counts = cut.pool(np.bincount(cut.atom_of_pixels.ravel())[:, None].astype("f4"), 2)

@@ -1,0 +1,16 @@
+"""The tokens of a pretrained vision transformer, averaged over each site."""
+
+import numpy as np
+
+from ..encoder.encoder import CHANNELS
+from ..network.architecture import PATCH
+from ._view import View
+
+
+def describe(view: View) -> dict[str, np.ndarray]:
+    """Return `token1_1` to `token768_1`. There is one scale, since each token has seen its whole window."""
+    if view.encoder:
+        means = view.cell_means(view.encoder.tokens(view.picture), PATCH)
+    else:  # a model file's shapes are checked without the weights
+        means = np.zeros((view.cut.sites.count, CHANNELS), np.float32)
+    return {f"token{number}_1": column for number, column in enumerate(means.T, 1)}
