@@ -9,11 +9,14 @@ from drf import api
 from drf.arrays import dilate
 from drf.field.inference import INFERENCE
 from drf.geometry.scores import Overlap
+from drf.io.host import FileHost
 from drf.io.mosaic import open_raster
 from drf.jobs.chips import chip_paths, chip_picture
+from drf.jobs.opening import open_model
 from drf.labels.site_files import read_labels, touched_sites
-from drf.models.file import load_model
 from drf.models.pixels import sites_to_pixels
+from drf.options import JOBS
+from drf.progress import SILENT
 
 from .common import DATA, WORK, heading, row
 
@@ -23,7 +26,8 @@ Pairs = list[tuple[np.ndarray, np.ndarray]]
 def labeller(name: str, positive: tuple[int, ...], **recipe: Any) -> Callable[[str, float], Pairs]:
     """Trains, and returns what gives found and true sites per test chip for an inference and an offset."""
     api.train_chips(DATA / "sites" / name / "train", WORK / "chips.drf", positive=positive, **recipe)
-    model, chips = load_model(WORK / "chips.drf"), []
+    model = open_model(FileHost(JOBS["label_chips"], {}, SILENT), WORK / "chips.drf", SILENT)
+    chips = []
     for path in chip_paths(DATA / "sites" / name / "test"):
         picture = chip_picture(open_raster(path))
         true = np.isin(read_labels(path.with_suffix(".txt"), picture.valid.shape), positive)
@@ -56,6 +60,7 @@ def main() -> None:
     for title, families in (
         ("the papers'", ("orientation", "upright")),
         ("with `cues` and `entropy`", ("orientation", "upright", "cues", "entropy")),
+        ("`encoder`", ("encoder",)),
     ):
         label = labeller("kumar-hebert", (1,), descriptors=families)
         for allowed in (1.76, 0.88):
@@ -64,6 +69,7 @@ def main() -> None:
     recipes: dict[str, dict[str, Any]] = {
         "the papers' features": {"descriptors": ("orientation",)},
         "default descriptors": {},
+        "`encoder`": {"descriptors": ("encoder",)},
         "network": {"method": "network"},
     }
     for title, recipe in recipes.items():

@@ -42,7 +42,9 @@ class Embedding:
         shrink = _resizing(PATCH, kernel.shape[2], cubic=False)
         enlarged = shrink.T @ kernel @ shrink
         self._kernel = np.ascontiguousarray(enlarged.transpose(2, 3, 1, 0).reshape(-1, len(kernel)) / 255)
-        self._bias = arrays["embeddings.patch_embeddings.projection.bias"] - kernel.sum((2, 3)) @ np.array(MEAN, np.float32)
+        self._bias = arrays["embeddings.patch_embeddings.projection.bias"] - kernel.sum((2, 3)) @ np.array(
+            MEAN, np.float32
+        )
         positions = arrays["embeddings.position_embeddings"][0]
         self._summary = arrays["embeddings.cls_token"][0] + positions[0]
         side = round((len(positions) - 1) ** 0.5)
