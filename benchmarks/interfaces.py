@@ -80,13 +80,13 @@ def _timed(work: Callable[[], object]) -> float:
 
 def times(name: str, parameters: dict[str, Any]) -> list[str]:
     files = [value for value in parameters.values() if isinstance(value, Path)]
-    options = {"steps": parameters["STEPS"]} if "STEPS" in parameters else {}
+    options = {key.lower(): value for key, value in parameters.items() if isinstance(value, int)}
     texts = {key: str(value) for key, value in parameters.items()}
     ways = [
         _qgis() and (lambda: _timed(lambda: import_module("processing").run(f"drf:{name}", texts))),
         _qgis() and (lambda: qgis_seconds(name, parameters)),
-        hasattr(api, name) and (lambda: run([*DRF, name, *files, *(f"--{k}={v}" for k, v in options.items())])[0]),
-        hasattr(api, name) and (lambda: _timed(lambda: getattr(api, name)(*files, **options))),
+        lambda: run([*DRF, name, *files, *(f"--{key}={value}" for key, value in options.items())])[0],
+        lambda: _timed(lambda: getattr(api, name)(*files, **options)),
     ]
     results = []
     for way in ways:

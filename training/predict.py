@@ -84,7 +84,7 @@ def _around_strip(pixels: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, 
     first, last = (round(share * numbers.shape[1]) for share in VALIDATION)
     numbers[:, :first] = NO_DATA
     numbers[:, last:] = NO_DATA
-    left = (first + last - WINDOW) // 2
+    left = max(0, (first + last - WINDOW) // 2)
     kept = np.s_[: VALIDATION_WINDOWS * WINDOW, left : left + WINDOW]
     return pixels[kept].copy(), numbers[kept]
 
