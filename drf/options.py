@@ -364,7 +364,7 @@ _JOBS = (
         _LEARN,
         """Learns your region, or another target such as greenhouses, from polygons that you have drawn.
 
-        It takes about a minute. Save the model to a file, and give it to <i>Detect buildings</i> as <i>Your own
+        It takes a minute or two. Save the model to a file, and give it to <i>Detect buildings</i> as <i>Your own
         model</i>.
 
         It learns best from an <b>area</b> in which every structure is labelled. Without an area, a scattered few
