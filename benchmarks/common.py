@@ -1,30 +1,16 @@
-"""What the benchmarks share: the data, the outside scorer, and printing tables."""
+"""What the benchmarks share: the data, and printing tables."""
 
-import runpy
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from training.scenes import DATA
 
 WORK = Path(__file__).parents[1] / "build" / "bench"
-TOOLS = DATA.parent / "tools"
 PARDUBICE = DATA / "train" / "pardubice" / "ortho.tif"
 KNOWN = ("inria", "boston")
 NEW = ("christchurch", "kampala", "rio-grande", "south-tyrol")
-
-
-@cache
-def _scorer() -> Any:
-    return runpy.run_path(str(TOOLS / "score.py"))["score"]
-
-
-def score(scene: str, layer: Path, skip_left: float = 0.0) -> dict[str, float]:
-    """By a script that shares no code with the product."""
-    return _scorer()(DATA / "test" / scene, layer, skip_left)
 
 
 def both(scores: Iterable[dict[str, float]]) -> str:

@@ -13,7 +13,8 @@ from drf.io.vectors import read_shapes, read_table
 from drf.models.file import choose_model, save_model
 from drf.models.network import NetworkModel
 
-from .common import DATA, KNOWN, NEW, WORK, both, heading, row, score
+from .common import DATA, KNOWN, NEW, WORK, both, heading, row
+from .scoring import score
 
 
 def scored(title: str, **options: Any) -> None:

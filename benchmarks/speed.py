@@ -15,7 +15,7 @@ from drf.models.network import NetworkModel
 from drf.network.passes import forward
 from drf.runtime.workers import one_blas_thread
 
-from .common import DATA, PARDUBICE, TOOLS, WORK, heading, row
+from .common import DATA, PARDUBICE, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
 ROUNDS = 5
@@ -73,7 +73,7 @@ def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
     )
     jobs["Pardubice with `sites`"] = detect(PARDUBICE, "--preset", "sites"), 18.43
     others = {
-        "yardstick": lambda: float(subprocess.check_output([PYTHON, TOOLS / "unet_speed.py"])),
+        "yardstick": lambda: float(subprocess.check_output([PYTHON, "-m", "benchmarks.yardstick"])),
         "qgis": lambda: qgis_seconds("detect", {"INPUT": PARDUBICE, "OUTPUT": OUTPUT}, environment),
         "one worker": detect(PARDUBICE, "--workers", 1),
         "small": detect(DATA / "formats/naip_4band_claremont_2020_1.tif"),

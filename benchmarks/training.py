@@ -12,7 +12,8 @@ from drf.imagery.source import footprint
 from drf.io.drivers import write_tables
 from drf.io.vectors import read_shapes
 
-from .common import DATA, NEW, WORK, both, heading, row, score
+from .common import DATA, NEW, WORK, both, heading, row
+from .scoring import score
 
 SHARE, SCATTERED = 0.3, 30
 

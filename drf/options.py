@@ -110,7 +110,7 @@ DESCRIPTORS = Option(
     "descriptors",
     Kind.CHOICES,
     "Descriptors",
-    "What is measured at each site. encoder is the most accurate, but slow, and downloads 346 MB once.",
+    "What is measured at each site. encoder is slow, and downloads 346 MB once.",
     ("orientation", "statistics"),
     FAMILIES,
 )

@@ -20,35 +20,35 @@ DEPTH = 12
 MAX_WINDOW_PATCHES = 37
 
 
-def _spans(patches: int) -> list[slice]:
-    """Cut a row or column of patches evenly into as few windows as will do."""
-    count = math.ceil(patches / MAX_WINDOW_PATCHES)
-    return [slice(*ends) for ends in pairwise(patches * number // count for number in range(count + 1))]
-
-
 class Encoder:
     """It reads its weights at first use. A Dask worker gets only their path."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, window_patches: int = MAX_WINDOW_PATCHES) -> None:
+        self.path = path
+        self._window_patches = window_patches
         self._lock = threading.Lock()
         self._loaded: Transformer | None = None
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Encoder, (self._path,)
+    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
+        return Encoder, (self.path, self._window_patches)
+
+    def _spans(self, patches: int) -> list[slice]:
+        """Cut a row or column of patches evenly into as few windows as will do."""
+        count = math.ceil(patches / self._window_patches)
+        return [slice(*ends) for ends in pairwise(patches * number // count for number in range(count + 1))]
 
     def _transformer(self) -> Transformer:
         with self._lock:
             if self._loaded is None:
-                self._loaded = Transformer(read_arrays(self._path), DEPTH)
+                self._loaded = Transformer(read_arrays(self.path), DEPTH)
             return self._loaded
 
     def tokens(self, picture: Picture) -> np.ndarray:
-        """Return the last block's token for each patch, shaped (rows, columns, channels). It is 0 on no-data."""
+        """Return the last layer's token for each patch, shaped (rows, columns, channels). It is 0 on no-data."""
         picture = picture.padded(PATCH)
         has_data = reduce_cells(np.logical_or, picture.valid, PATCH)
         tokens = np.zeros((*has_data.shape, CHANNELS), np.float32)
-        for rows, columns in product(*map(_spans, has_data.shape)):
+        for rows, columns in product(*map(self._spans, has_data.shape)):
             kept = has_data[rows, columns]
             if kept.any():
                 in_pixels = [slice(span.start * PATCH, span.stop * PATCH) for span in (rows, columns)]

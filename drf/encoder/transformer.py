@@ -88,8 +88,8 @@ def _attention(joined: np.ndarray) -> np.ndarray:
     return out.reshape(count, -1)
 
 
-class _Block:
-    """One block, with its normalisations' gains, its layer scales and all constant factors moved into its kernels."""
+class _Layer:
+    """One layer, with its normalisations' gains, its layer scales and all constant factors moved into its kernels."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], number: int) -> None:
         prefix = f"encoder.layer.{number}."
@@ -108,21 +108,21 @@ class _Block:
 
 
 class Transformer:
-    """The encoder's first `depth` blocks."""
+    """The encoder's first `depth` layers."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], depth: int) -> None:
         self._embedding = Embedding(arrays)
-        self._blocks = [_Block(arrays, number) for number in range(depth)]
+        self._layers = [_Layer(arrays, number) for number in range(depth)]
 
     def tokens(self, pixels: np.ndarray, kept: np.ndarray, depths: Sequence[int]) -> np.ndarray:
-        """Return the normalised tokens after so many blocks, side by side, shaped (kept patches, channels).
+        """Return the normalised tokens after so many layers, side by side, shaped (kept patches, channels).
 
         `pixels` are bytes shaped (rows, columns, 3). `kept` has a value per patch; the others are not seen at all.
         """
         tokens = self._embedding.tokens(pixels, kept)
         taken = []
-        for depth, block in enumerate(self._blocks[: max(depths)], 1):
-            block.update(tokens)
+        for depth, layer in enumerate(self._layers[: max(depths)], 1):
+            layer.update(tokens)
             if depth in depths:
                 taken.append(normalised(tokens[1:]))
         return np.hstack(taken)

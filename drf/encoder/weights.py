@@ -55,7 +55,7 @@ def find_weights(fetch: Fetch, progress: Progress) -> Path:
     """Return the checked file of weights: from the user's folder if one is named, or else through `fetch`."""
     folder = os.environ.get(FOLDER_VARIABLE)
     if folder:
-        path = Path(folder, FILE)
+        path = Path(folder, FILE).absolute()
         if not (path.is_file() and _is_genuine(path)):
             raise DrfError(f"{FOLDER_VARIABLE} names {folder}, but {path} is missing or is not {url()}.")
         return path
@@ -70,7 +70,10 @@ def find_weights(fetch: Fetch, progress: Progress) -> Path:
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """Map the arrays of a safetensors file that holds only 32-bit floats, as the checked file does."""
-    data = np.asarray(np.memmap(path, mode="r"))
+    try:
+        data = np.asarray(np.memmap(path, mode="r"))
+    except OSError as error:
+        raise DrfError(f"Cannot read the encoder: {error}. A Dask worker needs it at that same path.") from error
     header_end = 8 + int(data[:8].view("<u8")[0])
     header = json.loads(data[8:header_end].tobytes())
     header.pop("__metadata__", None)

@@ -68,14 +68,16 @@ def describe(
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
     chosen_support = Support.from_name(support, site_size, stride)
-    encoder = open_encoder(host, descriptors, progress)
-    description = Description(source, descriptors, chosen_support, limits, near_infrared, encoder)
+    if image and chosen_support.superpixels and "encoder" in descriptors:
+        raise DrfError("A raster of the encoder's 768 values for every pixel is too large. Ask only for the layer.")
+    description = Description(source, descriptors, chosen_support, limits, near_infrared)
     layer = None if polygons is None else host.layer(polygons)
     write = None
     if layer:
         write = host.layer_output(output, layer.shapes.crs, layer.table)
     elif as_layer:
         write = host.layer_output(output, source.info.crs, None)
+    description.use_encoder(open_encoder(host, descriptors, progress), for_polygons=layer is not None)
     figures: Figures = {}
     # The image's share of the progress bar: none, half or all.
     image_share = bool(image) / (bool(image) + as_layer)

@@ -1,6 +1,7 @@
 """Descriptors as an image, or as attributes of superpixels or of any polygons."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -18,6 +19,7 @@ from ..imagery.radiometry import RGB
 from ..imagery.source import Source
 from ..models.descriptors import Describer
 from ..models.model import Card
+from ..network.architecture import PATCH
 from ..outlines.objects import outline_regions
 from ..output.rasters import RasterPlan
 from ..progress import SILENT, Progress
@@ -52,7 +54,6 @@ class Description:
         support: Support,
         areas: Sequence[Shapes] = (),
         near_infrared: bool = False,
-        encoder: Encoder | None = None,
     ) -> None:
         channels = (*RGB, "nir") if near_infrared else RGB
         self.ortho = Ortho(source, Card().pixel_size, channels, areas)
@@ -62,7 +63,7 @@ class Description:
         samples = [self.ortho.read(windows[index]) for index in chosen]
         if not any(sample.valid.any() for sample in samples):
             raise DrfError(f"{self.ortho.name} holds almost only no-data here. Give an area that has imagery.")
-        self._describer = Describer(support, tuple(families), descriptors.learn(families, samples, rng), encoder)
+        self._describer = Describer(support, tuple(families), descriptors.learn(families, samples, rng))
         _, columns, _ = self._describer.describe(samples[0].padded(self._describer.layout.unit))
         self._names = tuple(columns)
         self._image_window = Window.around(self.ortho.region).in_cells(support.stride)
@@ -70,6 +71,12 @@ class Description:
         self.image = RasterPlan.of_cells(
             self.ortho.grid.transform, self.ortho.crs, self._image_window, support.stride, self._names
         )
+
+    def use_encoder(self, encoder: Encoder | None, for_polygons: bool) -> None:
+        """Give it the encoder, if its families need that. Until then, their tokens are 0."""
+        if encoder and for_polygons:
+            encoder = Encoder(encoder.path, WINDOW // PATCH)
+        self._describer = replace(self._describer, encoder=encoder)
 
     def _blocks(self, side: int, unit: int) -> list[Window]:
         return [block for row in self.ortho.blocks(side, unit) for block in row]
@@ -116,6 +123,9 @@ class Description:
     def _describe_disjoint(self, polygons: np.ndarray) -> np.ndarray:
         """Return the features, shaped (polygons, names), of polygons in working pixels that do not overlap."""
         window = Window.around(shapely.box(*shapely.total_bounds(polygons))).expand(_POLYGON_MARGIN)
+        if self._describer.encoder:
+            # A token sees all of its window. With fixed windows, it does not depend on the other polygons.
+            window = Window.around(window.box, WINDOW)
         picture = self.ortho.read(window)
         count = len(polygons)
         # Each polygon is a site. Rasterising numbers them from 1, so pooling drops number 0, the background.

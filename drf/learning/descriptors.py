@@ -24,6 +24,8 @@ from .examples import Example, TrainingResult
 # These numbers were set by judgement.
 #: The most sites that are taken from all examples together, which bounds memory.
 _MAX_SITES = 200_000
+#: The same with the encoder, which adds 768 features.
+_MAX_ENCODER_SITES = 60_000
 #: A site of `LABEL_SITE` pixels or more is a structure if this share of it is covered. A smaller one needs half.
 _LARGE_SITE_COVER = 0.2
 #: With fewer examples per fold than this, each example is cut into strips, one for each fold.
@@ -127,7 +129,7 @@ def train_descriptors(
     with one_blas_thread:
         learned = descriptors.learn(families, [example.picture for example in examples], rng)
     describer = Describer(support, tuple(families), learned, encoder)
-    sites_per_example = _MAX_SITES // len(examples)
+    sites_per_example = (_MAX_ENCODER_SITES if encoder else _MAX_SITES) // len(examples)
 
     def sample(number: int) -> _SiteSample:
         return _sample_sites(describer, examples[number], sites_per_example, seed + number)

@@ -52,8 +52,8 @@ class Describer:
         atom_side = support.size if support.superpixels else math.gcd(support.size, support.stride)
         if "encoder" in self.families and atom_side < _MIN_ENCODER_ATOM:
             raise DrfError(
-                f"The descriptor encoder is too coarse for such small sites. Choose patches whose size and stride are "
-                f"multiples of {_MIN_ENCODER_ATOM}, or superpixels of that size or more."
+                f"The descriptor encoder is too coarse for such small sites. Choose patches whose size and stride have "
+                f"a common factor of {_MIN_ENCODER_ATOM} or more, or superpixels of that size or more."
             )
 
     def view(self, picture: Picture, cut: Cut) -> descriptors.View:

@@ -18,7 +18,7 @@ from drf.imagery.ortho import Picture
 from drf.models.file import load_model
 from drf.sites.supports import Support
 from scripts.plugin_zip import ROOT
-from tests.helpers import write_raster
+from tests.helpers import town_box, write_raster
 from tests.hub import FAULTS, hub, large_files, real_weights
 
 
@@ -86,9 +86,16 @@ def test_a_site_gets_the_mean_of_the_tokens_under_it(town):
 
 @pytest.mark.usefixtures("stored")
 def test_sites_and_polygons_are_described(small):
-    assert len(api.describe(small, descriptors="encoder").columns["token768_1"]) == 4 * 6
-    plot = api.describe(small).polygons[7]
+    assert len(api.describe(small, descriptors="encoder").columns["token768_1"]) == 2 * 3  # 16 × 24 m
+    plot = api.describe(small).polygons[4]
     assert np.isfinite(api.describe(small, descriptors="encoder", polygons=[plot]).columns["token1"]).all()
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_polygons_tokens_do_not_depend_on_the_other_polygons(ortho):
+    plots = [town_box(40, 40, 52, 52), town_box(90, 20, 100, 30), town_box(140, 60, 150, 70)]
+    alone, among = (api.describe(ortho, descriptors="encoder", polygons=each).columns for each in (plots[:1], plots))
+    assert [values[0] for values in among.values()] == pytest.approx([values[0] for values in alone.values()], abs=1e-4)
 
 
 @pytest.mark.usefixtures("stored")
@@ -100,10 +107,11 @@ def test_a_model_learns_from_it_and_names_it(ortho, truth, out):
     assert api.detect(chip, model=out / "m.drf", pixel_size=0.5)["count"] > 0
 
 
-@pytest.mark.usefixtures("stored")
-def test_sites_that_are_too_small_are_refused(small):
-    with pytest.raises(DrfError, match="multiples of 8"):
+def test_what_would_not_fit_in_memory_is_refused(small):
+    with pytest.raises(DrfError, match="common factor of 8"):
         api.describe(small, descriptors="encoder", support="pixels")
+    with pytest.raises(DrfError, match="only for the layer"):
+        api.describe(small, image=small.with_name("a.tif"), descriptors="encoder", support="slic")
 
 
 def test_a_folder_with_other_weights_is_refused_and_kept(small, tmp_path, monkeypatch):
