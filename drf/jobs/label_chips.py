@@ -39,9 +39,9 @@ def label_chips(
     Examples
     --------
     >>> from drf import api
-    >>> _ = api.exportchips("ortho.tif", "buildings.gpkg", "examples", count=4)
-    >>> _ = api.train_chips("examples", "small.drf")
-    >>> api.label_chips("examples", "predictions", model="small.drf")
+    >>> _ = api.exportchips("ortho.tif", "buildings.gpkg", "town_chips", count=4)
+    >>> _ = api.train_chips("town_chips", "small.drf")
+    >>> api.label_chips("town_chips", "predictions", model="small.drf")
     {'count': 4}
     """
     paths = chip_paths(folder)
