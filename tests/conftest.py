@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+# conda-forge's PROJ would otherwise fetch datum grids from the internet. It reads this when rasterio is imported.
+os.environ["PROJ_NETWORK"] = "OFF"
+
 from drf import api
 from scripts.town import CRS, draw_town
 from tests.helpers import need, write_raster
-
-# conda-forge's PROJ would otherwise fetch datum grids from the internet.
-os.environ["PROJ_NETWORK"] = "OFF"
 
 pytest_plugins = ["tests.qgis_fixtures"]
 

@@ -1,6 +1,6 @@
 """The forward pass of DINOv2, a vision transformer (Oquab et al. 2023), from the arrays that `transformers` stores.
 
-It departs from that library in one way: GELU is the usual approximation by tanh, since SciPy's erf is slow.
+It departs from that library in one way: GELU is approximated with tanh, since SciPy's erf is slow.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,9 +13,12 @@ from .embedding import Embedding
 
 HEAD_CHANNELS = 64
 _NORM_EPSILON = 1e-6
-#: GELU(x) ≈ x · (1 + tanh(a·x + b·x³)) / 2 (Hendrycks and Gimpel 2016).
-_GELU_LINEAR = 0.7978845608
-_GELU_CUBIC = 0.0356774081
+#: GELU(x) ≈ x · (1 + tanh(a·x + b·x³ + c·x⁵)) / 2. These were fitted by least squares, and are off by 3e-05 at most.
+_GELU_LINEAR = 0.79745847
+_GELU_CUBIC = 0.037050345
+_GELU_QUINTIC = -0.00035873236
+#: x² is held to this, where tanh is already 1, since the polynomial turns back farther out.
+_GELU_MAX_SQUARE = 36
 #: Work on each element goes in pieces of this many values, which stay in the processor's cache.
 _PIECE_VALUES = 100_000
 #: Attention scores this far below the best are raised to it. Their weights would be subnormal, which is slow.
@@ -63,8 +66,11 @@ def _double_gelu(x: np.ndarray) -> np.ndarray:
     """Overwrite `x` with twice its GELU."""
     for rows in _pieces(*x.shape):
         piece = x[rows]
-        gate = piece * piece
-        gate *= _GELU_CUBIC
+        square = piece * piece
+        square.clip(0, _GELU_MAX_SQUARE, out=square)
+        gate = square * _GELU_QUINTIC
+        gate += _GELU_CUBIC
+        gate *= square
         gate += _GELU_LINEAR
         gate *= piece
         np.tanh(gate, out=gate)

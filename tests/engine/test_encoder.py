@@ -56,8 +56,8 @@ def test_its_tokens_are_those_of_transformers(shape, encoder, town):
     expected = torch.nn.functional.layer_norm(last, (768,)).numpy()
     # Tokens have a variance of 1. The difference comes from the approximate GELU.
     errors = np.abs(encoder.tokens(picture).reshape(expected.shape) - expected)
-    assert errors.mean() < 0.01
-    assert errors.max() < 0.3
+    assert errors.mean() < 0.001
+    assert errors.max() < 0.1
 
 
 def test_what_lies_under_no_data_has_no_say(encoder, town):
