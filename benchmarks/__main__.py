@@ -6,7 +6,19 @@ from importlib import import_module
 
 from .common import DATA, WORK
 
-PARTS = ("chips", "footprints", "training", "analysis", "supports", "speed", "blas", "scaling", "interfaces")
+PARTS = (
+    "chips",
+    "footprints",
+    "presets",
+    "adapt",
+    "training",
+    "analysis",
+    "supports",
+    "speed",
+    "blas",
+    "scaling",
+    "interfaces",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -14,6 +14,7 @@ from typing import Concatenate, ParamSpec
 from .io.host import run_job
 from .io.memory import Result
 from .io.mosaic import open_raster
+from .jobs.adapt import adapt as _adapt
 from .jobs.assess import assess as _assess
 from .jobs.audit import audit as _audit
 from .jobs.change import change as _change
@@ -89,6 +90,7 @@ def _on_files(function: Callable[Concatenate[Host, Options], Figures]) -> Callab
     return call
 
 
+adapt = _on_files(_adapt)
 assess = _on_files(_assess)
 audit = _on_files(_audit)
 change = _on_files(_change)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .runtime.declarations import Figure, Job, Kind, Option
 
-PRESETS = ("footprints", "sites")
+PRESETS = ("footprints", "sites", "precise")
 OUTLINES = ("regularised", "smooth", "sites")
 METHODS = ("network", "descriptors")
 SUPPORTS = ("patches", "pixels", "slic", "felzenszwalb")
@@ -71,7 +71,8 @@ PRESET = Option(
     "preset",
     Kind.CHOICE,
     "What to find",
-    "footprints: single buildings. sites: built-up ground in squares of 8 m.",
+    "footprints: single buildings, fast. precise: the same, better and far slower; it downloads 346 MB once. "
+    "sites: built-up ground in squares of 8 m.",
     PRESETS[0],
     PRESETS,
 )
@@ -103,7 +104,16 @@ OUTLINE = Option(
     advanced=True,
 )
 TOLERANCE = Option("tolerance", Kind.NUMBER, "Tolerance (m)", "About how far a wall may move.", 1.5, exclusive=True)
-_FINDING = (AREA, EXTENT, THRESHOLD, MIN_AREA, OUTLINE)
+RESOLUTION = Option(
+    "resolution",
+    Kind.NUMBER,
+    "Working resolution (m)",
+    "The pixel size at which the model sees the imagery. By default it follows the imagery.",
+    least=0.1,
+    most=2,
+    advanced=True,
+)
+_FINDING = (AREA, EXTENT, THRESHOLD, MIN_AREA, OUTLINE, RESOLUTION)
 
 # Describing sites.
 DESCRIPTORS = Option(
@@ -172,9 +182,13 @@ METHOD = Option(
     advanced=True,
 )
 STEPS = Option("steps", Kind.INTEGER, "Network steps", "More helps with many labels.", 900, least=1, advanced=True)
-START = replace(
-    MODEL, name="start", title="Network model to start from", help="By default the footprints preset.", advanced=True
+TRAINING_PRESET = replace(
+    PRESET,
+    title="Start from",
+    help="precise learns better, but it and its model are slower, and need the encoder (346 MB, downloaded once).",
+    choices=("footprints", "precise"),
 )
+START = replace(MODEL, name="start", title="Network model to start from", help="Instead of a preset.", advanced=True)
 TRAINING_DESCRIPTORS = replace(
     DESCRIPTORS, default=("orientation", "statistics", "entropy", "indices", "cues"), advanced=True
 )
@@ -249,10 +263,11 @@ _JOBS = (
         Choose the imagery and press Run. Each polygon has its <b>area_m2</b> on the ground and a <b>confidence</b>
         from 0 to 1 that you can filter on.
 
-        The <b>footprints</b> preset outlines single buildings. <b>sites</b> marks built-up ground in squares of 8
-        m.
+        The <b>footprints</b> preset outlines single buildings in seconds. <b>precise</b> does that better, and takes
+        minutes for a square kilometre. <b>sites</b> marks built-up ground in squares of 8 m.
 
-        If your region comes out badly, draw a few dozen buildings and use <i>Train a model</i>.
+        For a large survey, use <i>Adapt to a survey</i> first. If your region still comes out badly, draw a few dozen
+        buildings and use <i>Train a model</i>.
         """,
         (
             RASTER,
@@ -274,6 +289,30 @@ _JOBS = (
             Option("unexamined", Kind.LAYER_OUTPUT, "Ground that a web layer failed to supply", advanced=True),
         ),
         (Figure("count", "Polygons found"), Figure("unexamined_m2", "Area not examined (m²)", default=0.0)),
+    ),
+    Job(
+        "adapt",
+        "Adapt to a survey",
+        _FIND,
+        """Teaches the fast model the look of one survey, with no labels from you.
+
+        It runs the <b>precise</b> preset on a sample of the orthophoto, and trains <b>footprints</b> on the result.
+        That takes a few minutes, however large the raster is. The first run downloads 346 MB.
+
+        Save the model to a file, and give it to <i>Detect buildings</i> as <i>Your own model</i>, for any sheet of the
+        survey. It is about as fast as footprints, and needs no download.
+
+        The report says how closely it follows precise, on ground that was kept out of the training.
+        """,
+        (
+            RASTER,
+            replace(AREA, title="Sample only within these polygons", help="A web layer needs them."),
+            *_READING,
+            WORKERS,
+            _MODEL_OUTPUT,
+            replace(_REPORT, title="Adaptation report"),
+        ),
+        (Figure("iou_before", "Held-out IoU with precise, before"), Figure("iou", "Held-out IoU with precise, after")),
     ),
     Job(
         "regularize",
@@ -323,6 +362,7 @@ _JOBS = (
         (
             replace(RASTER, name="before", title="Earlier orthophoto", qgis_name=""),
             replace(RASTER, name="after", title="Later orthophoto", qgis_name=""),
+            PRESET,
             replace(MODEL, advanced=True),
             *_FINDING,
             *_READING,
@@ -347,6 +387,7 @@ _JOBS = (
         (
             RASTER,
             replace(_POLYGONS, name="buildings", title="Building map", qgis_name="MAP"),
+            PRESET,
             replace(MODEL, advanced=True),
             *_FINDING,
             *_READING,
@@ -379,6 +420,7 @@ _JOBS = (
             replace(AREA, title="Fully labelled area", help="Within it, all without a label is background."),
             FIELD,
             POSITIVE,
+            TRAINING_PRESET,
             METHOD,
             *_RECIPE,
             *_READING,

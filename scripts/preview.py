@@ -12,8 +12,6 @@ from drf.imagery.ortho import Ortho
 from drf.io.mosaic import open_raster
 from drf.io.vectors import read_shapes
 
-#: The working grid's pixel size, in metres.
-_PIXEL_METRES = 0.5
 #: Outlines are drawn on a picture that is enlarged this many times. Halving it afterwards smooths them.
 _ENLARGEMENT = 4
 _OUTLINE_COLOUR = "#ffe100"
@@ -24,7 +22,7 @@ _OUTLINE_WIDTH = 3
 def draw_preview(raster: Path, layer: Path, picture: Path, side: int = 1000) -> None:
     """Save a picture of up to `side` working pixels around the middle of the polygons, enlarged twice."""
     source = open_raster(raster)
-    ortho = Ortho(source, _PIXEL_METRES)
+    ortho = Ortho(source)
     polygons = polygon_parts(ortho.to_grid(read_shapes(layer)))[0]
     points = shapely.get_coordinates(polygons if len(polygons) else ortho.region)
     column, row = np.median(points, axis=0).astype(int).tolist()

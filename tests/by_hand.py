@@ -3,6 +3,7 @@
 import numpy as np
 from rasterio import Affine
 
+from drf.imagery.grid import GridRule
 from drf.models.file import save_model
 from drf.models.model import Card
 from drf.models.network import NetworkModel
@@ -13,7 +14,7 @@ from tests.helpers import NORTH, WEST, write_raster
 GROUND, ROOF, WALL = (90, 100, 80), (210, 100, 80), (210, 100, 240)
 
 
-def red_roof_model(path, **card):
+def red_roof_model(path, pixel_size=0.5, **card):
     """Save a network whose log-odds are (red - 150) / 15 for a building, and (blue - 160) / 15 for an outline.
 
     So they are -4 on GROUND and 4 on a ROOF. A site is 2 × 2 pixels, by default of 0.5 m.
@@ -26,7 +27,9 @@ def red_roof_model(path, **card):
     biases = np.full(8, 2, np.float32), np.tile(np.float32([-150, -160, -160]) / 15, 4)
     weights = [first.reshape(1, 1, 48, 8), biases[0], last.reshape(1, 1, 8, 12), biases[1]]
     layers = (Layer(8, size=1, fold=4), Layer(3, size=1, unfold=2))
-    save_model(NetworkModel(Card(**{"pixel_size": 0.5, **card}), layers, weights, strength=0.01, wall=0.5), path)
+    save_model(
+        NetworkModel(Card(GridRule(pixel_size, pixel_size), **card), layers, weights, strength=0.01, wall=0.5), path
+    )
     return path
 
 

@@ -21,8 +21,6 @@ from scripts.town import CRS, PIXEL
 from tests.helpers import NORTH, WEST, columns_in, iou, polygons_in, town_box, write_raster
 
 SAME, ALIKE = 0.98, 0.85
-#: Grey is another picture, not another form: the town's red roofs are as bright as its lawns.
-IN_GREY = 0.75
 WHOLE = town_box(0, 0, 320, 320)
 #: The picture that is left inside a collar. Its slanting sides cut through houses.
 INSIDE = shapely.Polygon([(WEST + x, NORTH - y) for x, y in [(40, 0), (320, 0), (320, 270), (0, 315), (0, 130)]])
@@ -162,7 +160,7 @@ def palette(town, folder):
 
 @form
 def grey(town, folder):
-    return Form(plain(town, folder, town.pixels.mean(0, keepdims=True).astype(np.uint8)), IN_GREY)
+    return Form(plain(town, folder, town.pixels.mean(0, keepdims=True).astype(np.uint8)), ALIKE)
 
 
 @form
@@ -245,7 +243,7 @@ def enlarged_panchromatic(town, folder):
             warped(town, CRS, resolution=0.15)[0].sum(0, "u2", keepdims=True),
             town.transform * Affine.scale(0.6),
         ),
-        IN_GREY,
+        ALIKE,
     )
 
 

@@ -29,7 +29,9 @@ def repaint_roofs(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Genera
         pixels[roof] = (texture + colour).clip(0, 255)
 
 
-def remove_buildings(pixels: np.ndarray, numbers: np.ndarray, cover: np.ndarray, rng: np.random.Generator) -> None:
+def remove_buildings(
+    pixels: np.ndarray, numbers: np.ndarray, cover: np.ndarray | None, rng: np.random.Generator
+) -> None:
     """Cover some buildings with ground from nearby, so that an outline and a shadow alone do not make a roof."""
     taken = numbers > 0
     for number in _some_buildings(numbers, rng):
@@ -43,7 +45,8 @@ def remove_buildings(pixels: np.ndarray, numbers: np.ndarray, cover: np.ndarray,
             if not taken[there][inside].any():
                 pixels[here][inside] = pixels[there][inside]
                 numbers[here][inside & (numbers[here] < DOUBTFUL)] = 0
-                cover[plot[::SITE, ::SITE] > 0] = 0
+                if cover is not None:
+                    cover[plot[::SITE, ::SITE] > 0] = 0
                 break
 
 

@@ -1,6 +1,6 @@
 """Crops of the packed scenes on a working grid, with the targets that a network learns from them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -8,21 +8,19 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from drf.imagery.grid import GridRule
 from drf.network.architecture import SITE
 from drf.network.targets import targets
 
 from . import augmentations
-from .scenes import DOUBTFUL, GREY, NO_DATA, SCENES, VALIDATION, Scene
+from .scenes import DOUBTFUL, ENCODER_GRID, GREY, NO_DATA, SCENES, VALIDATION, Scene
 
 #: Pixels, targets and weights.
 Example = tuple[np.ndarray, np.ndarray, np.ndarray]
-#: Gives the side of the working grid's pixels from that of the imagery's, in metres.
-GridRule = Callable[[float], float]
 
 #: Crops are centred on cells of this many label pixels.
 CELL = 32
 LARGE_ROOF_M2 = 1500
-COARSEST_GRID_M = 0.5
 #: A building under this area counts more, up to `MOST_WEIGHT` times. Without it, sheds are missed.
 SMALL_BUILDING_M2 = 70
 MOST_WEIGHT = 3.0
@@ -50,7 +48,7 @@ class SceneCrops:
     def __init__(self, scene: Scene, taught: bool) -> None:
         self.scene = scene
         self.pixels = scene.picture("pixels")
-        taught = taught and scene.trust < 1
+        taught = taught and scene.is_taught
         self.numbers = scene.numbers("corrected" if taught else "labels")
         self.cover = scene.picture("cover") if taught else None
         first, last = (round(share * self.numbers.shape[1]) for share in VALIDATION)
@@ -127,7 +125,7 @@ def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
         return
     if trust >= 0.8 and rng.random() < 0.15:
         augmentations.repaint_roofs(crop.pixels, crop.numbers, rng)
-    if crop.cover is not None and trust >= 0.5 and rng.random() < 0.15:
+    if trust >= 0.5 and rng.random() < 0.1:
         augmentations.remove_buildings(crop.pixels, crop.numbers, crop.cover, rng)
     if rng.random() < 0.1:
         augmentations.cast_shadows(crop.pixels, crop.numbers, rng)
@@ -160,9 +158,9 @@ class Crops:
 
     def example(self, rng: np.random.Generator, side: int) -> Example:
         source = self.scenes[rng.choice(len(self.scenes), p=self.shares)]
-        grid_m = self.grid(source.scene.native_m)
-        if rng.random() < 0.25:  # users may choose any grid in the range
-            grid_m = rng.uniform(self.grid(0), COARSEST_GRID_M)
+        grid_m = self.grid.metres(source.scene.native_m)
+        if rng.random() < 0.25:  # users may choose any grid, and the default network also runs on the head's
+            grid_m = rng.uniform(ENCODER_GRID.finest, ENCODER_GRID.coarsest)
         crop = source.cut(rng, side, grid_m)
         augment(crop, source.scene.trust, rng)
         return source.example(crop)

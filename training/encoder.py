@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AutoModel
+from transformers import AttentionInterface, AutoModel
 
+from drf.encoder.weights import NAME, REVISION
 from drf.network.architecture import PATCH, Layer
 
 from .torch_network import DEVICE, PRECISION, Network
 
 #: A model's name on the hub, or a folder.
-ENCODER = os.environ.get("DRF_ENCODER", "facebook/dinov2-base")
-REVISION = "f9e44c814b77203eaa57a6bdbbd535f21ede1415"
+ENCODER = os.environ.get("DRF_ENCODER", NAME)
 #: The encoder's own patch, in pixels. Pictures are shrunk so that it covers one patch of the working grid.
 ENCODER_PATCH = 14
 #: ImageNet's, with which the encoder was trained.
@@ -24,18 +25,31 @@ MEAN = torch.tensor([0.485, 0.456, 0.406], device=DEVICE)[:, None, None]
 DEVIATION = torch.tensor([0.229, 0.224, 0.225], device=DEVICE)[:, None, None]
 #: The side of the pictures that it encodes, in pixels of the working grid.
 WINDOW = 512
-#: The blocks whose outputs a head usually sees.
+#: The blocks whose outputs the head sees.
 BLOCKS = (4, 8, 12)
 TOKEN_CHANNELS = 768
 PROJECTED_CHANNELS = 256
 TOKEN_DROPOUT = 0.1
+FEED_START_SCALE = 0.3
 #: The layers that take the tokens: the first at 1/16 on the way down, and on the way up.
-FED_LAYERS = (5, 11)
+FED_LAYERS = (5, 13)
+
+
+def _attention_by_head(
+    _: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, *__: object, scaling: float, **___: object
+) -> tuple[Tensor, None]:
+    """On a processor this is twice as fast as PyTorch's own attention, since one head's scores stay in the cache."""
+    heads = zip((queries * scaling).flatten(0, 1), keys.flatten(0, 1), values.flatten(0, 1), strict=True)
+    mixed = torch.stack([(query @ key.T).softmax(-1) @ value for query, key, value in heads])
+    return mixed.view(queries.shape).transpose(1, 2).contiguous(), None
 
 
 @cache
 def _encoder() -> nn.Module:
-    return AutoModel.from_pretrained(ENCODER, revision=REVISION).eval().to(DEVICE, PRECISION)
+    AttentionInterface.register("by_head", _attention_by_head)
+    attention = "sdpa" if DEVICE == "cuda" else "by_head"
+    encoder = AutoModel.from_pretrained(ENCODER, revision=REVISION, attn_implementation=attention)
+    return encoder.eval().to(DEVICE, PRECISION)
 
 
 def _encode(scaled: Tensor, blocks: list[int]) -> Tensor:
@@ -84,6 +98,15 @@ class Head(nn.Module):
         self.feeds = nn.ModuleList(
             nn.Conv2d(PROJECTED_CHANNELS, self.network.layers[number].width, 1, bias=False) for number in FED_LAYERS
         )
+        for feed in self.feeds:  # small, so that a network that is trained already starts as it was
+            feed.get_parameter("weight").data *= FEED_START_SCALE
+
+    def export(self) -> list[np.ndarray]:
+        """Return the network's weights and then those of the feeds, as `drf.models.head` takes them."""
+        self.eval()
+        projection = nn.utils.fuse_conv_bn_eval(*self.projection[1:3])
+        kernel, *feeds = (each.weight.permute(2, 3, 1, 0) for each in (projection, *self.feeds))
+        return self.network.export() + [each.detach().cpu().numpy() for each in (kernel, projection.bias, *feeds)]
 
     def forward(self, x: Tensor, tokens: Mapping[int, Tensor]) -> Tensor:
         projected = self.projection(torch.cat([tokens[number] for number in self.blocks], -1).permute(0, 3, 1, 2))

@@ -95,7 +95,7 @@ def main() -> None:
             part.load_state_dict(state)
     torch.manual_seed(steps + args.taught)
     batches: Iterator[list[Tensor]]
-    if args.kind == "narrow-head":
+    if args.kind == "head" and DEVICE == "cpu":
         batches = ([each.to(DEVICE) for each in batch] for batch in stored_batches(steps))
     else:
         batches = _batches(group, args.taught, args.repeat)

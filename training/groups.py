@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from drf.imagery.grid import GridRule
 from drf.network.architecture import LAYERS, Layer
 
 from .encoder import BLOCKS, TOKEN_CHANNELS, WINDOW, Head, tokens_of, with_gaps
-from .scenes import WORK, default_grid, encoder_grid
+from .scenes import DEFAULT_GRID, ENCODER_GRID, WORK
 from .torch_network import DEVICE, PRECISION, SCOUT, Network, as_input, autocast
 
 
@@ -20,7 +21,6 @@ def _widened(widths: dict[int, int]) -> list[Layer]:
     return [replace(layer, width=widths.get(layer.width, layer.width)) for layer in LAYERS]
 
 
-WIDE = _widened({32: 48, 64: 96, 96: 192, 128: 192})
 _WIDER_WHEN_COARSE = _widened({96: 112, 128: 160})
 #: The small network with more context: wider at 1/16 and 1/32, and two layers deeper at 1/32.
 DEEPER = (*_WIDER_WHEN_COARSE[:11], Layer(160), Layer(160, skip=10), *_WIDER_WHEN_COARSE[11:])
@@ -34,6 +34,7 @@ class Group(nn.ModuleDict):
     #: The side of a crop in pixels, and how many make a batch on a GPU.
     side: int
     batch: int
+    grid: GridRule
 
     def save(self, name: str) -> None:
         """Write each member's weights, with the kernels in half precision."""
@@ -47,11 +48,17 @@ class Group(nn.ModuleDict):
 
 
 class Heads(Group):
-    """Heads on the encoder. Together they are the teacher."""
+    """The head on the encoder, which is also the teacher."""
 
     side = WINDOW
     batch = 32
-    grid = staticmethod(encoder_grid)
+    grid = ENCODER_GRID
+
+    def load(self, name: str) -> None:
+        """Load a head's weights, or those of the default network as the start of the head's own."""
+        state = load_file(_path(name, "main"))
+        is_head = any(key.startswith("feeds") for key in state)
+        (self["main"] if is_head else self.get_submodule("main.network")).load_state_dict(state)
 
     def forward(self, pixels: Tensor, stored: Tensor | None = None) -> dict[str, Tensor]:
         """`stored` has the tokens of `BLOCKS` side by side, if the encoder has run already."""
@@ -72,7 +79,7 @@ class Networks(Group):
 
     side = 256
     batch = 96
-    grid = staticmethod(default_grid)
+    grid = DEFAULT_GRID
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         x = as_input(pixels)
@@ -81,10 +88,8 @@ class Networks(Group):
 
 
 GROUPS: dict[str, Callable[[], Group]] = {
-    "heads": lambda: Heads({"full": Head(BLOCKS, WIDE), "short": Head((3, 6, 9), WIDE)}),
-    # It learns from stored tokens, and is narrow enough for a processor.
-    "narrow-head": lambda: Heads({"narrow": Head(BLOCKS, LAYERS)}),
-    "networks": lambda: Networks({"small": Network(), "deeper": Network(DEEPER), "scout": Network(SCOUT)}),
+    "head": lambda: Heads({"main": Head(BLOCKS, DEEPER)}),
+    "networks": lambda: Networks({"main": Network(DEEPER), "scout": Network(SCOUT)}),
 }
 
 

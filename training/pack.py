@@ -11,7 +11,7 @@ from rasterio.features import rasterize
 
 from drf.network.architecture import SITE
 
-from .scenes import DATA, NO_DATA, SCENES, Scene, encoder_grid
+from .scenes import DATA, ENCODER_GRID, NO_DATA, SCENES, Scene
 
 #: Finer imagery is averaged down to this, the finest working grid.
 FINEST_PIXEL_M = 0.2
@@ -40,7 +40,7 @@ def pack(scene: Scene) -> None:
         height_m, width_m = np.multiply(raster.shape, native_m)
         shape = [round(side / max(native_m, FINEST_PIXEL_M)) for side in (height_m, width_m)]
         pixels = raster.read((1, 2, 3), out_shape=(3, *shape), resampling=Resampling.average)
-        rows, columns = (SITE * round(side / encoder_grid(native_m) / SITE) for side in (height_m, width_m))
+        rows, columns = (SITE * round(side / ENCODER_GRID.metres(native_m) / SITE) for side in (height_m, width_m))
         transform = raster.transform * raster.transform.scale(raster.width / columns, raster.height / rows)
         numbers = _building_numbers(scene, (rows, columns), transform)
         numbers[raster.read_masks(1, out_shape=(rows, columns)) == 0] = NO_DATA

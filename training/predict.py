@@ -51,11 +51,12 @@ def _one_view(group: Group, pixels: Tensor, shift: int) -> tuple[dict[str, Tenso
     windows = windows.flatten(0, 1)
     side = WINDOW // SITE
     maps: dict[str, Tensor] = {}
-    for batch in torch.arange(len(windows), device=DEVICE).split(WINDOWS_PER_BATCH):
+    has_picture = (windows != GREY).flatten(1).any(1)
+    for batch in has_picture.nonzero()[:, 0].split(WINDOWS_PER_BATCH):
         for member, logits in group(windows[batch]).items():
             if logits.shape[1] == OUTPUTS:
                 if member not in maps:
-                    maps[member] = torch.empty(len(windows), 2, side, side, device=DEVICE)
+                    maps[member] = torch.zeros(len(windows), 2, side, side, device=DEVICE)
                 maps[member][batch] = _cover_and_outline(logits)
     inner = np.s_[..., shift // SITE : (shift + rows) // SITE, shift // SITE : (shift + columns) // SITE]
     for member, each in maps.items():
@@ -109,7 +110,7 @@ def main() -> None:
     group = build(args.kind, args.name)
     scenes = [scene for scene in SCENES if scene.trust]
     with ThreadPoolExecutor() as pool:
-        loaded = pool.map(lambda scene: on_grid(scene, group.grid(scene.native_m)), scenes)
+        loaded = pool.map(lambda scene: on_grid(scene, group.grid.metres(scene.native_m)), scenes)
         for scene, (pixels, numbers) in zip(scenes, loaded, strict=True):
             pixels, numbers = _around_strip(pixels, numbers)
             print(scene.name, scores(predict(group, pixels, views=1), numbers), flush=True)

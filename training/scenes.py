@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from drf.imagery.grid import GridRule
+
 DATA = Path(os.environ.get("DRF_DATA", Path(__file__).parents[2] / "shared" / "data"))
 WORK = Path(__file__).parents[1] / "build" / "training"
 #: The columns of every scene, as shares of its width, that are kept for validation.
@@ -16,6 +18,7 @@ VALIDATION = (0.46, 0.54)
 DOUBTFUL = 65534
 NO_DATA = 65535
 GREY = 128
+TAUGHT_BELOW = 0.6
 
 Image.MAX_IMAGE_PIXELS = None
 
@@ -35,6 +38,11 @@ class Scene:
     @property
     def name(self) -> str:
         return Path(self.folder).name
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether its labels are missing, or loose enough to be worth the teacher's time."""
+        return self.trust < TAUGHT_BELOW
 
     @cached_property
     def extent_m(self) -> np.ndarray:
@@ -93,12 +101,6 @@ SCENES = (
     Scene("unlabelled/geneva", 0.02, 0.0),
 )
 
-
-def default_grid(native_m: float) -> float:
-    """Return the working grid of the small network for imagery with pixels of `native_m`."""
-    return float(np.clip(native_m, 0.3, 0.5))
-
-
-def encoder_grid(native_m: float) -> float:
-    """Return the working grid of the encoder's head: finer than the imagery, since a token covers 16 pixels."""
-    return float(np.clip(0.75 * native_m, 0.2, 0.5))
+DEFAULT_GRID = GridRule(0.3, 0.5, on_ground=True)
+#: Finer than the imagery, since a token covers 16 pixels.
+ENCODER_GRID = GridRule(0.2, 0.5, zoom=4 / 3, on_ground=True)

@@ -28,7 +28,7 @@ def examples_of(scene: Scene, rng: np.random.Generator) -> list[Example]:
     shapes, examples = read_shapes(DATA / scene.folder / "buildings.gpkg"), []
     for span in ((0, VALIDATION[0]), (VALIDATION[1], 1)):
         part = strip(scene.name, span)
-        ortho = Ortho(part.source, 0.5, areas=[part.area])
+        ortho = Ortho(part.source, areas=[part.area])
         sampler = Sampler(ortho, Labels(shapes, np.full(len(shapes.polygons), POSITIVE)), True)
         windows = sampler.windows(rng)
         examples += [

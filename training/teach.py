@@ -1,15 +1,15 @@
 """Run the teacher over the scenes whose labels are missing or loose, and save its cover and the corrected labels."""
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
-import torch
 
 from .corrections import corrected
+from .encoder import WINDOW
 from .groups import build
 from .predict import on_grid, predict
-from .scenes import SCENES, Scene
+from .scenes import DOUBTFUL, GREY, SCENES, Scene
 
 #: AVIF's quality for the cover.
 COVER_QUALITY = 45
@@ -21,24 +21,28 @@ def _save(scene: Scene, numbers: np.ndarray, maps: np.ndarray) -> None:
     scene.save_numbers("corrected", corrected(scene, numbers, cover, outline))
 
 
+def _blank_unlabelled_windows(pixels: np.ndarray, numbers: np.ndarray) -> None:
+    """Make the windows without a labelled building grey, so that they are skipped. They are fields and woods."""
+    for top, left in product(range(0, len(numbers), WINDOW), range(0, numbers.shape[1], WINDOW)):
+        window = np.s_[top : top + WINDOW, left : left + WINDOW]
+        if not ((numbers[window] > 0) & (numbers[window] < DOUBTFUL)).any():
+            pixels[window] = GREY
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("heads", "narrow-head"))
-    parser.add_argument("name", help="of its weights")
-    parser.add_argument("--views", type=int, default=4, help="how many mirrored views are averaged")
+    parser.add_argument("name", help="of the head's weights")
+    parser.add_argument("--views", type=int, default=1, help="how many mirrored views are averaged")
     args = parser.parse_args()
-    heads = build(args.kind, args.name)
-    scenes = [scene for scene in SCENES if scene.trust < 1]
-    with ThreadPoolExecutor() as pool:
-        loaded = pool.map(lambda scene: on_grid(scene, heads.grid(scene.native_m)), scenes)
-        saving = []
-        for scene, (pixels, numbers) in zip(scenes, loaded, strict=True):
-            maps = predict(heads, pixels, args.views)
-            mean = torch.stack(list(maps.values())).mean(0)
+    head = build("head", args.name)
+    for scene in reversed(SCENES):
+        if scene.is_taught and not scene.path("corrected", "npz").exists():
+            pixels, numbers = on_grid(scene, head.grid.metres(scene.native_m))
+            if scene.trust:
+                _blank_unlabelled_windows(pixels, numbers)
+            maps = predict(head, pixels, args.views)["main"]
+            _save(scene, numbers, (maps * 255).round().byte().cpu().numpy())
             print(scene.name, flush=True)
-            saving.append(pool.submit(_save, scene, numbers, (mean * 255).round().byte().cpu().numpy()))
-        for each in saving:
-            each.result()
 
 
 if __name__ == "__main__":

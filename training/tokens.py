@@ -16,7 +16,7 @@ from drf.network.architecture import PATCH, SITE
 
 from .crops import Crops
 from .encoder import BLOCKS, WINDOW, tokens_of
-from .scenes import WORK, encoder_grid
+from .scenes import ENCODER_GRID, WORK
 
 SHARDS = WORK / "tokens"
 CROPS_PER_SHARD = 25
@@ -64,12 +64,13 @@ def stored_batches(seed: int) -> Iterator[list[Tensor]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shards", type=int, help=f"how many shards of {CROPS_PER_SHARD} crops there should be")
-    count = parser.parse_args().shards
+    parser.add_argument("--taught", action="store_true", help="use the teacher's labels for the new shards")
+    args = parser.parse_args()
     cv2.setNumThreads(0)
     SHARDS.mkdir(exist_ok=True)
-    # These labels get no second round, so the loose ones cannot be left to it.
-    crops = Crops(encoder_grid, taught=False, strictness=1)
-    for number in range(count):
+    # The head must see the scenes with loose labels too, in order to correct them.
+    crops = Crops(ENCODER_GRID, args.taught, strictness=1)
+    for number in range(args.shards):
         path = SHARDS / f"{number:03}.pt"
         if not path.exists():
             torch.save(_shard(crops, number), path.with_suffix(".part"))

@@ -15,10 +15,10 @@ from ...drf.errors import Cancelled, DrfError
 from ...drf.geometry.ground import Shapes
 from ...drf.geometry.polygons import as_array
 from ...drf.geometry.tables import Table
+from ...drf.imagery.grid import SITE_GRID
 from ...drf.imagery.source import Source
 from ...drf.jobs import job_function
 from ...drf.jobs.host import Layer, LayerWriter, Overrides
-from ...drf.models.model import Card
 from ...drf.output.formats import check_ending
 from ...drf.output.paths import check_outputs
 from ...drf.output.publication import Publication
@@ -106,10 +106,12 @@ class QgisHost:
         if self._feedback.isCanceled():
             raise Cancelled
 
-    def raster(self, name: str, overrides: Overrides, limits: Sequence[Shapes]) -> Source:
+    def raster(
+        self, name: str, overrides: Overrides, limits: Sequence[Shapes], resolution: float | None = None
+    ) -> Source:
         source = self._inputs.rasters[name]
         if isinstance(source, WebSource):
-            source.place(limits, Card().pixel_size, self._feedback)
+            source.place(limits, resolution or SITE_GRID.coarsest, self._feedback)
         else:
             source.info = replace(source.info, pixel_size=overrides.pixel_size or None)
         return source

@@ -30,6 +30,12 @@ def url(hub: str = HUB) -> str:
     return f"{hub}/{NAME}/resolve/{REVISION}/{FILE}"
 
 
+def check_name(name: object) -> None:
+    """Raise ValueError unless a model file names this encoder."""
+    if name != NAME:
+        raise ValueError(f"it needs the encoder {name}, which this version does not have")
+
+
 def announce_download(progress: Progress) -> None:
     progress.note(f"Downloading the encoder {NAME} ({BYTES / 1e6:.0f} MB). This is done once, and sends no imagery.")
 

@@ -12,7 +12,7 @@ from ..geometry.ground import Shapes, areas_m2
 from ..geometry.polygons import affine, as_array, has_polygons, polygon_parts, repair_polygons
 from ..geometry.windows import WINDOW, Window, blocks
 from .collars import CELL, LONGEST_METRES, Blank, find_fill
-from .grid import pixel_metres, working_grid
+from .grid import SITE_GRID, GridRule, pixel_metres, working_grid
 from .radiometry import RGB, choose_radiometry, no_data_mask
 from .resampling import Axis, resample
 from .source import NorthUpSource, Source, footprint
@@ -51,21 +51,27 @@ class Picture:
     pixels: np.ndarray
     #: False on no-data: (rows, columns).
     valid: np.ndarray
+    #: The encoder's tokens, where they are kept for training: (rows, columns, channels), by patch.
+    tokens: np.ndarray | None = None
 
     def padded(self, unit: int, at_least: int = 0) -> "Picture":
         """Return a copy, padded with no-data at the bottom and right to a multiple of `unit` pixels, or `at_least`."""
         padding = [(0, max(-length % unit, at_least - length)) for length in self.valid.shape]
         pixels = np.pad(self.pixels, [*padding, (0, 0)], constant_values=GREY)
-        return Picture(pixels, np.pad(self.valid, padding))
+        tokens = self.tokens
+        if tokens is not None:
+            patch = len(self.valid) // len(tokens)
+            tokens = np.pad(tokens, [*(np.array(padding) // patch), (0, 0)])
+        return Picture(pixels, np.pad(self.valid, padding), tokens)
 
 
 class Ortho:
-    """Reads windows of the working grid from a source. `target_metres` is the model's pixel size."""
+    """Reads windows of the working grid from a source."""
 
     def __init__(
         self,
         source: Source,
-        target_metres: float,
+        rule: GridRule = SITE_GRID,
         channels: Sequence[str] = RGB,
         areas: Sequence[Shapes] = (),
     ) -> None:
@@ -78,7 +84,7 @@ class Ortho:
         for area in areas:
             ground = self._part_within(ground, area)
         centre = shapely.get_coordinates(ground.centroid)[0]
-        self.grid = working_grid(info, pixel_metres(info, centre), target_metres)
+        self.grid = working_grid(info, pixel_metres(info, centre), rule)
         #: The ground to work on, in working pixels: the raster, or its part within all of `areas`.
         self.region = self.grid.outline
         if areas:
@@ -92,9 +98,8 @@ class Ortho:
 
     def _samples_near_region(self) -> Window:
         """Return the window of samples that blocks over the region can need, with their margins."""
-        down, across = self.grid.ratios
         in_pixels = Window.around(self.region).expand(2 * WINDOW).box
-        in_samples = affine(as_array(in_pixels), np.diag([across, down, 1]))[0]
+        in_samples = affine(as_array(in_pixels), self.grid.to_samples)[0]
         return Window.around(in_samples).intersection(self.grid.samples)
 
     def _part_within(self, ground: shapely.Geometry, area: Shapes) -> shapely.Geometry:
@@ -145,8 +150,9 @@ class Ortho:
         inside = window.intersection(self.grid.window)
         if 0 in inside.shape:
             return Picture(pixels, valid)
-        down = Axis(inside.top, inside.bottom, self.grid.ratios[0], self.grid.samples.bottom)
-        across = Axis(inside.left, inside.right, self.grid.ratios[1], self.grid.samples.right)
+        grid = self.grid
+        down = Axis(inside.top, inside.bottom, grid.ratios[0], grid.samples.bottom, grid.corner[0])
+        across = Axis(inside.left, inside.right, grid.ratios[1], grid.samples.right, grid.corner[1])
         planes, no_data = self._read_samples(Window(down.first, across.first, down.last, across.last))
         if no_data.all():
             return Picture(pixels, valid)

@@ -19,14 +19,15 @@ class Axis:
     """The weights that make working pixels `start` to `end` along one axis, in short dense chunks.
 
     `ratio` is the number of samples per working pixel, and `available` the number that the raster has on this axis.
+    The first of those starts at the working pixel `edge`, which need not be whole.
     """
 
-    def __init__(self, start: int, end: int, ratio: float, available: int) -> None:
+    def __init__(self, start: int, end: int, ratio: float, available: int, edge: float = 0) -> None:
         # Each working pixel averages a box around its centre. A box one sample wide gives linear interpolation.
         half_width = max(ratio, 1) / 2
         chunk_count = -(-(end - start) // _CHUNK)
         pixels = np.minimum(start + np.arange(chunk_count * _CHUNK), end - 1).reshape(chunk_count, _CHUNK, 1)
-        centres = np.minimum((pixels + 0.5) * ratio, available - 0.5)
+        centres = ((pixels + 0.5 - edge) * ratio).clip(0.5, available - 0.5)
         chunk_starts = np.floor(centres[:, 0, 0] - half_width).clip(0).astype(int)
         chunk_ends = np.ceil(centres[:, -1, 0] + half_width).clip(max=available).astype(int)
         samples = chunk_starts[:, None, None] + np.arange((chunk_ends - chunk_starts).max())
@@ -41,7 +42,7 @@ class Axis:
         self.samples = np.minimum(samples[:, 0], self.last - 1) - self.first
         #: Shaped (chunks, samples, pixels).
         self.weights = np.ascontiguousarray(weights.swapaxes(1, 2), np.float32)
-        self.is_identity = ratio == 1 and end <= available
+        self.is_identity = ratio == 1 and edge % 1 == 0 and end - edge <= available
 
     def resample_and_transpose(self, plane: np.ndarray, chunks: slice, out: np.ndarray) -> None:
         """Resample the first axis of `plane`, shaped (samples, n), into `out`, shaped (n, working pixels)."""

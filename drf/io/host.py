@@ -57,7 +57,9 @@ class FileHost:
             if option.kind in (Kind.RASTER_OUTPUT, Kind.FILE_OUTPUT):
                 check_ending(arguments.get(option.name), option.endings)
 
-    def raster(self, raster: Raster, overrides: Overrides, limits: Sequence[Shapes]) -> Source:
+    def raster(
+        self, raster: Raster, overrides: Overrides, limits: Sequence[Shapes], resolution: float | None = None
+    ) -> Source:
         if not isinstance(raster, FileSource):
             raster = open_raster(raster, overrides.crs, overrides.bands, overrides.pixel_size or None)  # type: ignore
         elif overrides != Overrides():

@@ -13,6 +13,7 @@ from ..imagery.source import footprint
 from ..options import (
     MIN_AREA,
     OUTLINE,
+    PRESET,
     STATUSES,
     THRESHOLD,
 )
@@ -140,12 +141,14 @@ def audit(
     buildings: Polygons,
     output: File | None = None,
     *,
+    preset: str = PRESET.default,
     model: File | None = None,
     area: Polygons | None = None,
     extent: Extent | None = None,
     threshold: float = THRESHOLD.default,
     min_area: float = MIN_AREA.default,
     outline: str = OUTLINE.default,
+    resolution: float | None = None,
     crs: str | None = None,
     bands: Sequence[int] | None = None,
     pixel_size: float | None = None,
@@ -173,8 +176,10 @@ def audit(
     1
     """
     limits = read_limits(host, area, extent)
-    source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    detection = Detection(source, open_model(host, model, progress), Settings(threshold, min_area, outline), limits)
+    source = host.raster(raster, Overrides(crs, bands, pixel_size), limits, resolution)
+    detection = Detection(
+        source, open_model(host, model, progress, preset), Settings(threshold, min_area, outline, resolution), limits
+    )
     mapped = host.layer(buildings)
     write = host.layer_output(output, detection.crs, mapped.table)
     result = audit_map(detection, mapped.shapes, Workers(workers), progress)

@@ -21,6 +21,7 @@ from ..options import (
     CHANGES,
     MIN_AREA,
     OUTLINE,
+    PRESET,
     THRESHOLD,
 )
 from ..progress import SILENT, Progress
@@ -126,8 +127,15 @@ def find_changes(
     progress: Progress = SILENT,
 ) -> Table:
     """Return the buildings on the ground that both cover, in the later raster's CRS, with a `change` column."""
-    earlier_detection = Detection(before, model, settings, [*areas, footprint(after.info)])
-    later_detection = Detection(after, model, settings, [*areas, footprint(before.info)])
+
+    def detections(settings: Settings) -> list[Detection]:
+        pairs = ((before, after), (after, before))
+        return [Detection(own, model, settings, [*areas, footprint(other.info)]) for own, other in pairs]
+
+    earlier_detection, later_detection = detections(settings)
+    resolutions = {each.ortho.grid.target_metres for each in (earlier_detection, later_detection)}
+    if len(resolutions) > 1:  # what only the sharper date resolves would pass for a change
+        earlier_detection, later_detection = detections(replace(settings, resolution=max(resolutions)))
     with (
         gather_evidence(earlier_detection, workers, progress.part(0, 0.45)) as earlier,
         gather_evidence(later_detection, workers, progress.part(0.45, 0.9)) as later,
@@ -141,12 +149,14 @@ def change(
     after: Raster,
     output: File | None = None,
     *,
+    preset: str = PRESET.default,
     model: File | None = None,
     area: Polygons | None = None,
     extent: Extent | None = None,
     threshold: float = THRESHOLD.default,
     min_area: float = MIN_AREA.default,
     outline: str = OUTLINE.default,
+    resolution: float | None = None,
     crs: str | None = None,
     bands: Sequence[int] | None = None,
     pixel_size: float | None = None,
@@ -176,13 +186,13 @@ def change(
     """
     limits = read_limits(host, area, extent)
     overrides = Overrides(crs, bands, pixel_size)
-    later = host.raster(after, overrides, limits)
+    later = host.raster(after, overrides, limits, resolution)
     limits = [replace(limit, crs=limit.crs or later.info.crs) for limit in limits]
-    earlier = host.raster(before, overrides, limits)
+    earlier = host.raster(before, overrides, limits, resolution)
     write = host.layer_output(output, later.info.crs)
-    settings = Settings(threshold, min_area, outline)
+    settings = Settings(threshold, min_area, outline, resolution)
     table = find_changes(
-        earlier, later, open_model(host, model, progress), settings, limits, Workers(workers), progress
+        earlier, later, open_model(host, model, progress, preset), settings, limits, Workers(workers), progress
     )
     write([table])
     return {**table.value_counts("change", CHANGES)}

@@ -4,6 +4,7 @@
 compared: how far the probability drops, and how well the pictures' gradients correlate. docs/method.md has the rules.
 """
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -40,14 +41,16 @@ MIN_CONFIDENCE = 0.85
 
 #: A part of a building is judged by itself from this area on.
 MIN_PART_M2 = 35.0
-#: Such a part must also be this many cells wide.
-_MIN_PART_WIDTH = 4
+#: Such a part must also be this wide.
+_MIN_PART_WIDTH_M = 4.0
 #: A building is absent as a whole if its absent parts exceed this share of it.
 _ABSENT_SHARE = 0.7
 #: An absent building is only altered if more than this share of it is unchanged.
 _UNCHANGED_SHARE = 0.25
-#: That share is measured this many cells away from what the other date does not show.
-_UNCHANGED_CLEARANCE = 3
+#: That share is measured this far from what the other date does not show.
+_UNCHANGED_CLEARANCE_M = 3.0
+#: Outlines that differ by this much are only drawn differently. Finer detail in the pictures is smoothed away too.
+_DETAIL_M = 1.0
 #: Its correlation may lie this far below the outlier limit.
 _UNCHANGED_ALLOWANCE = 0.1
 #: Probabilities are averaged without the outermost cells if more than this many remain.
@@ -66,11 +69,13 @@ _MIN_STANDING_SAMPLE = 5
 _MIN_SIGMA = 0.06
 #: Added to the brightness before its logarithm is taken, which damps the noise in shadows.
 _BRIGHTNESS_OFFSET = np.float32(20)
-#: Gradients well under this, in percent of the brightness per cell, are not amplified by the square root.
+#: Gradients well under this, in percent of the brightness per `_DETAIL_M`, are not amplified by the square root.
 _GRADIENT_FLOOR = 2
 
 #: A normal distribution's standard deviation over its median absolute deviation: 1.48, rounded.
 _SIGMA_PER_MAD = 1.5
+#: In square cells: the variance of a cell's box, 1/12, and half that of a central difference's, 4/12.
+_BLUR_VARIANCE = 0.25
 
 
 class Verdict(IntEnum):
@@ -84,9 +89,12 @@ class Verdict(IntEnum):
     DOUBTFUL = 3
 
 
-def _gradients(brightness: np.ndarray) -> np.ndarray:
+def _gradients(brightness: np.ndarray, cell_metres: float) -> np.ndarray:
     """Return the gradients of the log brightness as complex numbers, scaled to about the root of their magnitude."""
-    down, across = np.gradient(np.log(brightness + _BRIGHTNESS_OFFSET) * 100)
+    cells = _DETAIL_M / cell_metres
+    # This adds the blur that a cell of `_DETAIL_M` has and a smaller one lacks, in its mean and in its differences.
+    smooth = ndimage.gaussian_filter(brightness + _BRIGHTNESS_OFFSET, math.sqrt(max(0, cells**2 - 1) * _BLUR_VARIANCE))
+    down, across = np.gradient(np.log(smooth) * 100 * cells)
     # The root keeps one hard shadow from outweighing all the other edges.
     return (across + 1j * down) / np.sqrt(np.hypot(across, down) + _GRADIENT_FLOOR)
 
@@ -104,6 +112,7 @@ class _Comparison:
     other_gradients: np.ndarray
     #: The (column, row) shifts to try between the pictures.
     shifts: np.ndarray
+    cell_metres: float
 
     @classmethod
     def around(cls, polygon: shapely.Polygon, own: Evidence, other: Evidence) -> "_Comparison | None":
@@ -123,10 +132,14 @@ class _Comparison:
             building,
             own_probability=np.nan_to_num(PROBABILITY_OF_BYTE[own_bytes], nan=1),
             other_probability=np.nan_to_num(PROBABILITY_OF_BYTE[other_bytes], nan=1),
-            own_gradients=_gradients(own_brightness),
-            other_gradients=_gradients(other_brightness),
+            own_gradients=_gradients(own_brightness, own.cell_metres),
+            other_gradients=_gradients(other_brightness, own.cell_metres),
             shifts=shifts_within(max_shift),
+            cell_metres=own.cell_metres,
         )
+
+    def _cells(self, metres: float) -> int:
+        return max(1, round(metres / self.cell_metres))
 
     def correlation(self, part: np.ndarray) -> float:
         """Return the highest correlation of the two pictures' gradients within `part`, over all the shifts."""
@@ -142,7 +155,7 @@ class _Comparison:
 
     def verdict(self, part: np.ndarray, outlier_limit: float, confident: bool) -> Verdict:
         """Judge `part`. `outlier_limit` is from `_outlier_limit`, and `confident` means `MIN_CONFIDENCE` is met."""
-        interior = ndimage.binary_erosion(part)
+        interior = ndimage.binary_erosion(part, iterations=self._cells(_DETAIL_M))
         measured = interior if interior.sum() > _MIN_INTERIOR_CELLS else part
         own = self.own_probability[measured].mean()
         other = self.other_probability[measured].mean()
@@ -157,20 +170,21 @@ class _Comparison:
 
     def is_partly_unchanged(self, outlier_limit: float) -> bool:
         """Return whether a good share is seen on both dates and looks the same, as when a building is extended."""
-        unseen = ndimage.binary_opening(self.building & (self.other_probability < 0.5), np.ones((3, 3)))
-        seen = self.building & ~dilate(unseen, _UNCHANGED_CLEARANCE)
+        clearance = self._cells(_UNCHANGED_CLEARANCE_M)
+        unseen = ndimage.binary_opening(self.building & (self.other_probability < 0.5), np.ones((clearance,) * 2))
+        seen = self.building & ~dilate(unseen, clearance)
         if seen.sum() <= _UNCHANGED_SHARE * self.building.sum():
             return False
         return self.correlation(seen) >= max(outlier_limit - _UNCHANGED_ALLOWANCE, AGREEING_CORRELATION)
 
-    def absent_parts(self, outlier_limit: float, confident: bool, cell_metres: float) -> np.ndarray:
+    def absent_parts(self, outlier_limit: float, confident: bool) -> np.ndarray:
         """Return polygons, in cells, of the large parts of the building that are absent on the other date."""
-        # Growing the other date's buildings by a cell discounts outlines that are only drawn a little differently.
-        other = ndimage.maximum_filter(self.other_probability, 3)
+        # Growing the other date's buildings discounts outlines that are only drawn a little differently.
+        other = ndimage.maximum_filter(self.other_probability, 2 * self._cells(_DETAIL_M) + 1)
         dropped = self.building & (self.own_probability - other > MIN_DROP) & (other < OUTLIER_MAX_PROBABILITY)
-        wide = ndimage.binary_opening(dropped, np.ones((_MIN_PART_WIDTH, _MIN_PART_WIDTH)))
+        wide = ndimage.binary_opening(dropped, np.ones((self._cells(_MIN_PART_WIDTH_M),) * 2))
         parts, _ = ndimage.label(wide)
-        areas = np.bincount(parts.ravel())[1:] * cell_metres**2
+        areas = np.bincount(parts.ravel())[1:] * self.cell_metres**2
         large = np.flatnonzero(areas >= MIN_PART_M2) + 1
         absent = [label for label in large if self.verdict(parts == label, outlier_limit, confident) == Verdict.ABSENT]
         return outline_mask(np.isin(parts, absent), self.window, 1) if absent else np.empty(0, object)
@@ -224,7 +238,7 @@ def compare_buildings(
         if verdict == Verdict.ABSENT and comparison.is_partly_unchanged(outlier_limit):
             verdict = Verdict.ALTERED
         if verdict != Verdict.ABSENT:
-            parts = comparison.absent_parts(outlier_limit, confident[index], own.cell_metres)
+            parts = comparison.absent_parts(outlier_limit, confident[index])
             if shapely.area(parts).sum() > _ABSENT_SHARE * polygons[index].area:
                 verdict = Verdict.ABSENT
             elif len(parts):

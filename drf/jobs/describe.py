@@ -77,7 +77,8 @@ def describe(
         write = host.layer_output(output, layer.shapes.crs, layer.table)
     elif as_layer:
         write = host.layer_output(output, source.info.crs, None)
-    description.use_encoder(open_encoder(host, descriptors, progress), for_polygons=layer is not None)
+    encoder = open_encoder(host, progress) if "encoder" in descriptors else None
+    description.use_encoder(encoder, for_polygons=layer is not None)
     figures: Figures = {}
     # The image's share of the progress bar: none, half or all.
     image_share = bool(image) / (bool(image) + as_layer)

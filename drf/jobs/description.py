@@ -14,11 +14,11 @@ from ..geometry.ground import Shapes, centres
 from ..geometry.polygons import clip, overlapping_pairs, polygon_parts, rasterize_window
 from ..geometry.tables import Table
 from ..geometry.windows import WINDOW, Window
+from ..imagery.grid import SITE_GRID
 from ..imagery.ortho import Ortho, Picture
 from ..imagery.radiometry import RGB
 from ..imagery.source import Source
 from ..models.descriptors import Describer
-from ..models.model import Card
 from ..network.architecture import PATCH
 from ..outlines.objects import outline_regions
 from ..output.rasters import RasterPlan
@@ -56,7 +56,7 @@ class Description:
         near_infrared: bool = False,
     ) -> None:
         channels = (*RGB, "nir") if near_infrared else RGB
-        self.ortho = Ortho(source, Card().pixel_size, channels, areas)
+        self.ortho = Ortho(source, SITE_GRID, channels, areas)
         windows = self._blocks(WINDOW, _SAMPLE_UNIT)
         rng = np.random.default_rng(0)
         chosen = rng.permutation(len(windows))[:_SAMPLE_WINDOWS]

@@ -27,6 +27,7 @@ def detect(
     threshold: float = THRESHOLD.default,
     min_area: float = MIN_AREA.default,
     outline: str = OUTLINE.default,
+    resolution: float | None = None,
     target_crs: str | None = None,
     probability: File | None = None,
     unexamined: File | None = None,
@@ -59,9 +60,9 @@ def detect(
     True
     """
     limits = read_limits(host, area, extent)
-    source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
+    source = host.raster(raster, Overrides(crs, bands, pixel_size), limits, resolution)
     target = None if target_crs is None else host.crs(target_crs)
-    settings = Settings(threshold, min_area, outline)
+    settings = Settings(threshold, min_area, outline, resolution)
     detection = Detection(source, open_model(host, model, progress, preset), settings, limits, target)
     write = host.layer_output(output, detection.crs)
     write_unexamined = host.layer_output(unexamined, detection.ortho.crs) if unexamined else None

@@ -17,6 +17,7 @@ from ..geometry.tables import Table, spool_tables
 from ..geometry.windows import Window
 from ..imagery.ortho import Ortho, Picture
 from ..imagery.source import Source
+from ..models.head import HeadModel
 from ..models.model import Model
 from ..options import MIN_AREA, OUTLINE, THRESHOLD
 from ..outlines.cells import CellImages, Cells, gather_cells
@@ -26,6 +27,7 @@ from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
+from .expected_time import announce_time
 
 #: Takes a block's window in `Detection.image`, and its probability (NaN on no-data) and brightness per cell.
 ImageCallback = Callable[[Window, np.ndarray, np.ndarray], object]
@@ -47,6 +49,7 @@ class Settings:
     threshold: float = THRESHOLD.default
     min_area: float = MIN_AREA.default
     outline: str = OUTLINE.default
+    resolution: float | None = None
 
 
 DEFAULTS = Settings()
@@ -117,13 +120,13 @@ class Detection:
     ) -> None:
         self.model = model
         self.settings = settings
-        self.ortho = Ortho(source, model.card.pixel_size, model.card.channels, areas)
+        self.ortho = Ortho(source, model.card.grid.fixed_at(settings.resolution), model.card.channels, areas)
         if target and not self.ortho.crs:
             raise DrfError(f"{self.ortho.name} has no CRS to convert from. Assign one, or leave the target CRS out.")
         #: The CRS of the polygons.
         self.crs = target or self.ortho.crs
         self._cell = model.layout.cell
-        self._reach_cells = max(1, round(REACH_M / (self._cell * model.card.pixel_size)))
+        self._reach_cells = max(1, round(REACH_M / (self._cell * self.ortho.grid.target_metres)))
         self._with_images = False
         #: The cells that `image` covers.
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
@@ -169,6 +172,8 @@ class Detection:
         ground = affine(self._buffered_region, np.diag([self._cell, self._cell, 1]))
         rows = self.ortho.blocks(layout.block, layout.unit, ground)
         blocks = [block for row in rows for block in row]
+        if isinstance(self.model, HeadModel):
+            announce_time(self.model, self._read, blocks, workers, progress)
         next_starts = _next_block_starts(rows, self._cell)
         stitcher = Stitcher()
         trimmer = Trimmer()
@@ -213,20 +218,34 @@ class Detection:
         """Return the window of a block's own cells, without its margin."""
         return block.in_cells(self._cell).intersection(self.image_window)
 
-    def _detect_in_block(self, block: Window) -> _BlockResult:
-        """Read, label and draw one block. This runs on a worker."""
+    def _with_margin(self, block: Window) -> Window:
         layout = self.model.layout
-        raster = self.ortho.grid.window
-        with_margin = block.expand(layout.margin).intersection(Window.around(raster.box, layout.unit))
-        picture = self.ortho.read(with_margin)
+        return block.expand(layout.margin).intersection(Window.around(self.ortho.grid.outline, layout.unit))
+
+    def _read(self, block: Window) -> Picture:
+        return self.ortho.read(self._with_margin(block))
+
+    def _label(self, block: Window) -> tuple[CellImages, Window]:
+        """Return the labelling of a block with its margin, and the window of those cells."""
+        with_margin = self._with_margin(block)
+        picture = self._read(block)
         # Pixels off the raster count as usable, so a cell that overhangs its edge is kept. Polygons are clipped later.
         usable = np.ones_like(picture.valid)
-        on_raster = with_margin.intersection(raster).slices(with_margin)
+        on_raster = with_margin.intersection(self.ortho.grid.window).slices(with_margin)
         usable[on_raster] = picture.valid[on_raster]
         images = label_cells(self.model, picture, usable, self.settings.threshold, block.relative_to(with_margin))
+        return images, with_margin.in_cells(self._cell)
 
-        # From here on, windows count cells.
-        outer = with_margin.in_cells(self._cell)
+    def polygons_around(self, block: Window) -> np.ndarray:
+        """Return the polygons that one block shows by itself, margin included, in the raster's CRS."""
+        images, outer = self._label(block)
+        objects = self._draw(gather_cells(images, outer, outer, 0))
+        card = self.model.card
+        return self.ortho.to_crs(objects.polygons[sigmoid(objects.features @ card.confidence) >= card.least_confidence])
+
+    def _detect_in_block(self, block: Window) -> _BlockResult:
+        """Read, label and draw one block. This runs on a worker."""
+        images, outer = self._label(block)
         core = self._cells_of(block)
         in_core = core.slices(outer)
         images.found[in_core] = cells_within(images.found[in_core], core, self._buffered_region)

@@ -11,11 +11,11 @@ from scipy import ndimage
 from ..errors import DrfError
 from ..geometry.polygons import affine, as_array, polygon_parts, rasterize_polygons
 from ..geometry.windows import WINDOW, Window
+from ..imagery.grid import SITE_GRID
 from ..imagery.ortho import GREY, Ortho
 from ..labels.layers import UNKNOWN, Labels, choose_labels
 from ..labels.site_files import LABEL_SITE, format_labels, majority_per_site, touched_sites
 from ..learning.examples import NO_STRUCTURE
-from ..models.model import Card
 from ..options import (
     CHIP_COUNT,
     SEED,
@@ -154,7 +154,7 @@ def exportchips(
     layer = host.layer(labels)
     limits = read_limits(host, area)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits)
-    ortho = Ortho(source, Card().pixel_size, areas=limits)
+    ortho = Ortho(source, SITE_GRID, areas=limits)
     chosen = choose_labels(layer.table, layer.shapes.crs, layer.shapes.name, field, positive or ())
     cutter = _ChipCutter(ortho, chosen)
     placements = _placements(cutter.labelled_ground, rotate, np.random.default_rng(seed))

@@ -52,8 +52,10 @@ class Host(Protocol):
     #: Publishes all drafts together, once the job has returned.
     outputs: Publication
 
-    def raster(self, raster: Raster, overrides: Overrides, limits: Sequence[Shapes]) -> Source:
-        """Open a raster. A web layer gets its grid from `limits`, which bound the ground that will be read."""
+    def raster(
+        self, raster: Raster, overrides: Overrides, limits: Sequence[Shapes], resolution: float | None = None
+    ) -> Source:
+        """Open a raster. A web layer gets its grid from `limits`, which bound the ground, and from `resolution`."""
 
     def layer(self, polygons: Polygons, attributes: bool = True) -> Layer: ...
 

@@ -123,7 +123,7 @@ def write_training(path: Path, trained: "TrainingResult", data_name: str) -> Non
     """Write a model's held-out scores and its learning curve."""
     before = {"Before": trained.before} if trained.before else {}
     body = [
-        f"<p>A {trained.model.kind} model, from {escape(data_name)}</p>",
+        f"<p>A model of the kind '{trained.model.kind}', from {escape(data_name)}</p>",
         "<h2>Scores on ground that it did not learn from</h2>",
         _score_table({**before, "After": trained.after}),
         *(f"<p>{escape(remark)}</p>" for remark in trained.remarks),

@@ -12,10 +12,11 @@ from ..geometry.ground import Shapes
 from ..geometry.polygons import affine
 from ..geometry.tables import Table
 from ..geometry.windows import Window
+from ..imagery.grid import SITE_GRID
 from ..imagery.ortho import Ortho
 from ..imagery.source import Source
 from ..labels.site_files import LABEL_SITE, TOUCHED, format_labels, read_labels
-from ..models.model import Card, Model
+from ..models.model import Model
 from ..options import (
     COLUMN,
     LABEL,
@@ -49,7 +50,7 @@ def make_site_grid(
 
     With a model, a site's label is 1 if it touches a detected polygon, and 0 if not. Without one, labels are masked.
     """
-    ortho = Ortho(source, Card().pixel_size, areas=areas)  # at 0.5 m for any model, so that sites measure 8 m
+    ortho = Ortho(source, SITE_GRID, areas=areas)  # at 0.5 m for any model, so that sites measure 8 m
     grid = Window.around(ortho.region).in_cells(LABEL_SITE)
     if grid.shape[0] * grid.shape[1] > MAX_SITES:
         raise DrfError(f"The grid would have over {MAX_SITES:,} sites. Give a smaller area or extent.")

@@ -20,8 +20,7 @@ from .reports import write_training
 
 def with_encoder(host: Host, recipe: Recipe, progress: Progress) -> Recipe:
     """Return the recipe with the encoder, if it will use that."""
-    families = recipe.descriptors if recipe.method == "descriptors" else ()
-    return replace(recipe, encoder=open_encoder(host, families, progress))
+    return replace(recipe, encoder=open_encoder(host, progress)) if recipe.needs_encoder else recipe
 
 
 def write_trained(host: Host, trained: TrainingResult, output: File, report: File | None, data_name: str) -> Figures:
@@ -44,6 +43,7 @@ def train(
     area: Polygons | None = None,
     field: str | None = None,
     positive: Collection[object] | None = None,
+    preset: str | None = None,
     method: str | None = None,
     steps: int | None = None,
     start: File | None = None,
@@ -84,6 +84,7 @@ def train(
         method=method,
         seed=seed,
         steps=steps,
+        preset=preset,
         start=start,
         descriptors=descriptors,
         support=support,

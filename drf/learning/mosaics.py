@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import dilate, reduce_cells
-from ..imagery.ortho import GREY
+from ..imagery.ortho import GREY, Picture
 from ..labels.site_files import LABEL_SITE
+from ..network.architecture import PATCH
 from .examples import Example
 
 # These numbers were set by judgement.
@@ -39,7 +40,7 @@ _BAND_BRIGHTNESS_SIGMA = 6
 class Mosaic:
     """One training batch, or one crop of it. `instances` and `known` are as in an `Example`."""
 
-    pixels: np.ndarray
+    picture: Picture
     instances: np.ndarray
     known: np.ndarray
     #: Ground without labels that is not held out either.
@@ -92,7 +93,7 @@ class Mosaics:
         row_and_column = divmod(patch - self._first_patches[number], self._patches_across[number])
         corner = np.array(row_and_column) * LABEL_SITE + rng.integers(*_CORNER_OFFSETS, 2)
         corner = corner.clip(0, np.subtract(example.known.shape, CROP))
-        if example.is_site_grid:  # the labels' sites must stay whole
+        if example.is_site_grid or example.picture.tokens is not None:  # their sites and patches must stay whole
             corner = corner // LABEL_SITE * LABEL_SITE
         top, left = corner
         return example, top, left
@@ -100,26 +101,39 @@ class Mosaics:
     def _draw_crop(self, rng: np.random.Generator) -> Mosaic:
         """Return one crop, randomly turned, flipped and recoloured."""
         example, top, left = self._draw_position(rng)
-        quarter_turns = rng.integers(4)
-        row_step = rng.choice([-1, 1])
+        quarter_turns = int(rng.integers(4))
+        row_step = int(rng.choice([-1, 1]))
+        tokens = example.picture.tokens
+        if tokens is not None:
+            tokens = tokens[top // PATCH : (top + CROP) // PATCH, left // PATCH : (left + CROP) // PATCH]
+            # A token says what lies where within its patch, so it cannot be turned.
+            quarter_turns = 0
+            row_step = 1
 
         def crop(image: np.ndarray) -> np.ndarray:
             return np.rot90(image[top : top + CROP, left : left + CROP], quarter_turns)[::row_step]
 
-        pixels = _jitter_colours(crop(example.picture.pixels), crop(example.picture.valid), rng)
+        valid = crop(example.picture.valid)
+        pixels = _jitter_colours(crop(example.picture.pixels), valid, rng)
         inner = np.zeros((CROP, CROP), bool)
         inner[_SEAM:-_SEAM, _SEAM:-_SEAM] = True
         known = crop(example.known)
         unlabelled = crop(example.ground) & ~known & inner
         if not example.is_site_grid:
             known = known & inner
-        return Mosaic(pixels, crop(example.instances), known, unlabelled)
+        return Mosaic(Picture(pixels, valid, tokens), crop(example.instances), known, unlabelled)
 
     def draw(self, rng: np.random.Generator) -> Mosaic:
         """Return a mosaic of new random crops."""
         crops = [self._draw_crop(rng) for _ in range(ROWS * COLUMNS)]
+        pictures = [crop.picture for crop in crops]
+        tokens = [picture.tokens for picture in pictures if picture.tokens is not None]
         return Mosaic(
-            pixels=_lay_out([crop.pixels for crop in crops]),
+            picture=Picture(
+                pixels=_lay_out([picture.pixels for picture in pictures]),
+                valid=_lay_out([picture.valid for picture in pictures]),
+                tokens=_lay_out(tokens) if tokens else None,
+            ),
             instances=_lay_out([crop.instances for crop in crops]),
             known=_lay_out([crop.known for crop in crops]),
             unlabelled=_lay_out([crop.unlabelled for crop in crops]),

@@ -1,8 +1,7 @@
 """Fine-tuning a network model on examples, in NumPy."""
 
-import math
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -12,25 +11,15 @@ from ..labels.site_files import LABEL_SITE, majority_per_site
 from ..models.network import NetworkModel
 from ..network.architecture import SITE
 from ..network.losses import site_loss, touch_loss
-from ..network.optimiser import Adam
-from ..network.passes import backward, forward
 from ..network.targets import site_means, targets
-from ..network.tiles import Tiles
 from ..progress import Progress
 from ..runtime.workers import Workers
+from .descent import Descent
 from .examples import Example, TrainingResult
 from .holdout import hold_out, scores
 from .mosaics import Mosaic, Mosaics
 
 # These numbers were set by judgement, unless they say otherwise.
-#: Adam's highest learning rate.
-LEARNING_RATE = 0.005
-#: The rate rises linearly over this many steps, and then falls along a cosine.
-_WARM_UP_STEPS = 20
-#: It is fixed, so that the number of cores does not change the model.
-MOSAICS_PER_STEP = 2
-#: How often the held-out ground is scored, for the learning curve.
-_CURVE_POINTS = 8
 #: `NetworkModel.wall` after training. One set of labels gives sharper outlines than the preset's blend of many.
 WALL = 0.55
 
@@ -58,7 +47,7 @@ _AVERAGING_TOLERANCE = 0.06
 
 def _starting_probabilities(start: NetworkModel, mosaic: Mosaic) -> np.ndarray:
     """Return the starting model's outputs as probabilities: (rows, columns, outputs), per site."""
-    return sigmoid(forward(start.layers, start.weights, mosaic.pixels))
+    return sigmoid(np.moveaxis(start.outputs(mosaic.picture).planes(SITE), 0, 2))
 
 
 def _gradient_for_sites(start: NetworkModel, mosaic: Mosaic, logits: np.ndarray) -> np.ndarray:
@@ -97,18 +86,12 @@ def _gradient_for_outlines(start: NetworkModel, mosaic: Mosaic, logits: np.ndarr
     return gradient
 
 
-def _learning_rate(step: int, steps: int) -> float:
-    """Return the learning rate at a step, counted from 1."""
-    warm_up = step / _WARM_UP_STEPS
-    decay = (1 + math.cos(math.pi * (step - 1) / steps)) / 2
-    return LEARNING_RATE * min(warm_up, decay)
-
-
 def _best_offset(model: NetworkModel, held_out: list[Example]) -> float:
-    """Return the offset on the association that scores best, or 0 if none finds a structure."""
+    """Return the offset on the association that scores best, and among equals the one nearest to 0."""
     ious = [overlap.iou for overlap in scores(model, held_out, _OFFSETS)]
     smoothed = np.convolve(ious, np.ones(_OFFSET_SMOOTHING), "same")
-    return _OFFSETS[int(smoothed.argmax())] if smoothed.any() else 0
+    best = np.array(_OFFSETS)[smoothed == smoothed.max()]
+    return float(best[np.abs(best).argmin()])
 
 
 def fine_tune(
@@ -126,33 +109,17 @@ def fine_tune(
     """
     start = replace(start, shortcuts=None)  # they would skip whatever the new labels teach
     training, held_out = hold_out(examples)
-    mosaics = Mosaics(training)
-    adam = Adam(start.weights)
     is_site_grid = examples[0].is_site_grid
     loss_gradient = _gradient_for_sites if is_site_grid else partial(_gradient_for_outlines, buildings=buildings)
-
-    def weight_gradients(step: int, mosaic_number: int) -> list[np.ndarray]:
-        mosaic = mosaics.draw(np.random.default_rng([seed, step, mosaic_number]))
-        tape: list[Tiles] = []
-        logits = forward(start.layers, adam.weights, mosaic.pixels, tape)
-        return backward(start.layers, adam.weights, mosaic.pixels, tape, loss_gradient(start, mosaic, logits))
 
     def score(model: NetworkModel) -> Overlap:
         return scores(model, held_out)[0]
 
     with workers.threads() as (executor, _):
         before = score(start)
-        curve = [(0.0, before.iou)]
-        steps_per_point = math.ceil(steps / _CURVE_POINTS)
-        for step in range(1, steps + 1):
-            progress.report((step - 1) / steps)
-            per_mosaic = executor.map(partial(weight_gradients, step), range(MOSAICS_PER_STEP))
-            summed = [reduce(np.add, parts) for parts in zip(*per_mosaic, strict=True)]
-            adam.step(summed, _learning_rate(step, steps))
-            if step % steps_per_point == 0 or step == steps:
-                curve.append((step, score(replace(start, weights=adam.weights)).iou))
-
-        model = replace(start, weights=adam.weights)
+        descent = Descent(Mosaics(training), partial(loss_gradient, start), steps, seed)
+        model, later_curve = descent.run(start, score, executor, progress)
+        curve = [(0.0, before.iou), *later_curve]
         remarks = []
         fully_outlined = not is_site_grid and not any((example.ground & ~example.known).any() for example in examples)
         if fully_outlined or not buildings:
@@ -161,7 +128,7 @@ def fine_tune(
             model = replace(model, wall=WALL, card=card)
         if fully_outlined and buildings:
             # Averaging with the starting weights keeps most of the gain, and forgets far less of what the labels lack.
-            mean_weights = [(old + new) / 2 for old, new in zip(start.weights, adam.weights, strict=True)]
+            mean_weights = [(old + new) / 2 for old, new in zip(start.weights, model.weights, strict=True)]
             averaged = replace(model, weights=mean_weights)
             _, tuned_iou = curve[-1]
             if score(averaged).iou > tuned_iou - _AVERAGING_TOLERANCE:

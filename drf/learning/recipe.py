@@ -10,15 +10,18 @@ import numpy as np
 from ..encoder.encoder import Encoder
 from ..errors import DrfError
 from ..geometry.ground import Shapes
-from ..imagery.ortho import Ortho, Picture
+from ..imagery.grid import SITE_GRID, GridRule
+from ..imagery.ortho import Ortho
 from ..imagery.radiometry import RGB
 from ..imagery.source import Source
 from ..labels.layers import Labels
 from ..models.file import choose_model
+from ..models.head import HeadModel
 from ..models.model import Card
 from ..models.network import NetworkModel
 from ..models.pixels import found_pixels
-from ..options import BASIS, METHOD, SEED, STEPS, SUPPORT, TRAINING_DESCRIPTORS
+from ..network.architecture import STRIDE
+from ..options import BASIS, METHOD, PRESET, SEED, STEPS, SUPPORT, TRAINING_DESCRIPTORS
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from ..sites.supports import Support
@@ -39,8 +42,9 @@ class Recipe:
 
     method: str = METHOD.default
     seed: int = SEED.default
-    #: For the network: how long to train, and the model file to start from instead of the footprints preset.
+    #: For the network: how long to train, and the preset or else the model file to start from.
     steps: int = STEPS.default
+    preset: str = PRESET.default
     start: str | Path | None = None
     #: For descriptors.
     descriptors: Sequence[str] = TRAINING_DESCRIPTORS.default
@@ -49,12 +53,14 @@ class Recipe:
     stride: int | None = None
     basis: str = BASIS.default
     near_infrared: bool = False
-    #: Not an option: the job opens it if `descriptors` need it.
+    #: Not an option: the job opens it if `needs_encoder`.
     encoder: Encoder | None = None
 
     def __post_init__(self) -> None:
         if self.near_infrared and self.method == "network":
             raise DrfError("Only the descriptors method uses near-infrared.")
+        if self.preset != PRESET.default and self.method != "network":
+            raise DrfError(f"The descriptors method cannot start from {self.preset}. Choose the descriptor encoder.")
 
     @classmethod
     def of(cls, usual_method: str, **options: Any) -> "Recipe":
@@ -66,7 +72,7 @@ class Recipe:
         ('network', 'descriptors')
         """
         given = {name: value for name, value in options.items() if value is not None and value is not False}
-        network_options = given.keys() & {"steps", "start"}
+        network_options = given.keys() & {"steps", "preset", "start"}
         descriptor_options = given.keys() - network_options - {"method", "seed"}
         if descriptor_options:
             given.setdefault("method", "descriptors")
@@ -80,12 +86,30 @@ class Recipe:
     def channels(self) -> tuple[str, ...]:
         return (*RGB, "nir") if self.near_infrared else RGB
 
+    @property
+    def needs_encoder(self) -> bool:
+        if self.method == "descriptors":
+            return "encoder" in self.descriptors
+        return isinstance(self.starting_model(), HeadModel)
+
     def starting_model(self) -> NetworkModel:
-        """Return the network to fine-tune: that in the file `start`, or else the default preset."""
-        model = choose_model(path=self.start)
+        """Return the network to fine-tune: that in the file `start`, or else the preset."""
+        model = choose_model(self.preset, self.start)
         if not isinstance(model, NetworkModel):
             raise DrfError(f"{self.start} is not a network model, so training cannot start from it.")
-        return model
+        return replace(model, encoder=self.encoder) if isinstance(model, HeadModel) else model
+
+
+def _with_tokens(examples: list[Example], start: NetworkModel, workers: Workers, progress: Progress) -> list[Example]:
+    """Return the examples with the encoder's tokens, if the model takes those."""
+    if not isinstance(start, HeadModel):
+        return examples
+
+    def encode(example: Example) -> Example:
+        padded = example.padded(STRIDE)
+        return replace(padded, picture=start.encoded(padded.picture))
+
+    return list(workers.map(encode, examples, progress))
 
 
 def train_on_examples(
@@ -95,10 +119,12 @@ def train_on_examples(
     workers: Workers = ALL_CORES,
     progress: Progress = SILENT,
     buildings: bool = True,
+    grid: GridRule = SITE_GRID,
 ) -> TrainingResult:
     """Train a model by the recipe's method.
 
     `source` names the data in the model's credits. `buildings` says whether the labels are buildings; see `fine_tune`.
+    `grid` is that of the examples. The model keeps it, since training at one pixel size spoils a network for others.
     """
     check_both_classes(examples)
     if recipe.method == "descriptors":
@@ -112,7 +138,9 @@ def train_on_examples(
     if descriptors_chosen or recipe.support != SUPPORT.default or recipe.site_size:
         progress.warn("The network uses no descriptors or support. To use them, choose the descriptors method.")
     start = recipe.starting_model()
-    card = replace(start.card, credits=f"Fine-tuned on {source}. {start.card.credits}")
+    if examples[0].picture.tokens is None:
+        examples = _with_tokens(examples, start, workers, progress.part(0, 0))
+    card = replace(start.card, grid=grid, credits=f"Fine-tuned on {source}. {start.card.credits}")
     return fine_tune(replace(start, card=card), examples, buildings, recipe.steps, recipe.seed, workers, progress)
 
 
@@ -130,17 +158,20 @@ def train_on_raster(
     starting model helps to decide which other ground is background.
     """
     start = recipe.starting_model()
-    pixel_size = start.card.pixel_size if recipe.method == "network" else Card().pixel_size
-    ortho = Ortho(source, pixel_size, recipe.channels, [area] if area else [])
+    is_network = recipe.method == "network"
+    rule = start.card.grid if is_network and not labels.is_site_grid else SITE_GRID
+    ortho = Ortho(source, rule, recipe.channels, [area] if area else [])
     sampler = Sampler(ortho, labels, complete=bool(area))
     windows = sampler.windows(np.random.default_rng(recipe.seed))
     candidates = workers.map(sampler.example, windows, progress.part(0, _READ_PROGRESS))
     examples = [example for example in candidates if example.ground.any()]
+    if is_network:
+        examples = _with_tokens(examples, start, workers, progress.part(_READ_PROGRESS, _PREPARED_PROGRESS))
     buildings = True
     if examples and not area and not labels.is_site_grid:
 
         def find_buildings(example: Example) -> np.ndarray:
-            rgb = Picture(example.picture.pixels[..., :3], example.picture.valid)
+            rgb = replace(example.picture, pixels=example.picture.pixels[..., :3])
             return found_pixels(start, rgb)
 
         found = list(workers.map(find_buildings, examples, progress.part(_READ_PROGRESS, _PREPARED_PROGRESS)))
@@ -156,4 +187,5 @@ def train_on_raster(
         else:
             progress.note("The labels do not look like buildings, so the ground around them is learned as background.")
     training_progress = progress.part(_PREPARED_PROGRESS, 1)
-    return train_on_examples(examples, recipe, "the user's own labels", workers, training_progress, buildings)
+    grid = rule.fixed_at(ortho.grid.target_metres)
+    return train_on_examples(examples, recipe, "the user's own labels", workers, training_progress, buildings, grid)

@@ -135,8 +135,8 @@ class DescriptorModel:
     def from_parts(cls, card: Card, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> "DescriptorModel":
         """Return the model that `to_parts` took apart. Raise ValueError if the parts do not fit together."""
         families = tuple(settings["descriptors"])
-        if "encoder" in families and settings["encoder"] != weights.NAME:
-            raise ValueError(f"it needs the encoder {settings['encoder']}, which this version does not have")
+        if "encoder" in families:
+            weights.check_name(settings["encoder"])
         basis = Basis(arrays["mean"], arrays["deviation"], arrays["axes"], bool(settings["quadratic"]))
         if not (basis.deviation > 0).all():
             raise ValueError("its scaling is wrong")

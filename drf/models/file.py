@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import DrfError
+from ..imagery.grid import SITE_GRID, GridRule
 from ..options import PRESETS
+from .head import HeadModel
 from .model import Card, Model
 from .network import NetworkModel
 
-FORMAT_VERSION = 1
-#: The limit on a model's unpacked size, against zip bombs. The network's weights take under 4 MB.
+FORMAT_VERSION = 2
+#: The limit on a model's unpacked size, against zip bombs. No bundled model takes over 10 MB.
 MAX_BYTES = 64_000_000
 #: What reading a damaged file can raise.
 _DAMAGE_ERRORS = (
@@ -49,6 +51,17 @@ def save_model(model: Model, path: Path) -> None:
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
+def _read_card(header: dict[str, Any]) -> Card:
+    fields: dict[str, Any] = {}
+    for name, value in dict(header["card"]).items():
+        fields[name] = tuple(value) if isinstance(value, list) else value  # JSON has no tuples
+    if header["format"] == 1:  # it has one pixel size, and its grid starts at the raster's corner
+        fields["grid"] = SITE_GRID.fixed_at(fields.pop("pixel_size"))
+    else:
+        fields["grid"] = GridRule(**fields["grid"])
+    return Card(**fields)
+
+
 def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     """Return the model in an open file. `load_model` turns the errors of a damaged one into a message."""
     members = archive.infolist()
@@ -70,12 +83,11 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
         arrays[name] = np.frombuffer(read_member(f"arrays/{name}"), "<f4").reshape(shape)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("some weights are not numbers")
-    card_fields: dict[str, Any] = {}
-    for name, value in dict(header["card"]).items():
-        card_fields[name] = tuple(value) if isinstance(value, list) else value  # JSON has no tuples
-    card = Card(**card_fields)
+    card = _read_card(header)
     if header["kind"] == NetworkModel.kind:
         return NetworkModel.from_parts(card, header["settings"], arrays)
+    if header["kind"] == HeadModel.kind:
+        return HeadModel.from_parts(card, header["settings"], arrays)
     from .descriptors import DescriptorModel  # the default job starts sooner without it
 
     other_kinds = {DescriptorModel.kind: DescriptorModel}
@@ -96,7 +108,7 @@ def load_model(path: str | Path) -> Model:
 def preset_path(name: str) -> Path:
     """Return the file of a bundled model."""
     if name not in PRESETS:
-        raise DrfError(f"There is no preset '{name}'. Choose {' or '.join(PRESETS)}.")
+        raise DrfError(f"There is no preset '{name}'. Choose among {', '.join(PRESETS)}.")
     return Path(__file__).with_name(f"{name}.drf")
 
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from ..field.field import Field
 from ..geometry.windows import Window
+from ..imagery.grid import SITE_GRID, GridRule
 from ..imagery.ortho import Picture
 from ..imagery.radiometry import RGB
 from ..outlines.proposals import FEATURES
 
-# Generous limits, which only serve to catch a damaged file. Pixel sizes are in metres.
-_MIN_PIXEL_SIZE = 0.01
-_MAX_PIXEL_SIZE = 100
+#: A generous limit, which only serves to catch a damaged file.
 _MAX_WEIGHT = 1e6
 
 
@@ -21,8 +20,7 @@ _MAX_WEIGHT = 1e6
 class Card:
     """What a model file says besides its potentials: the input that it needs, how to score objects, and credits."""
 
-    #: The pixel size of the working grid, in metres.
-    pixel_size: float = 0.5
+    grid: GridRule = SITE_GRID
     channels: tuple[str, ...] = RGB
     #: Weights on an object's `FEATURES` that give the log-odds of its being a real structure.
     #: By default, that confidence is its mean probability.
@@ -35,8 +33,7 @@ class Card:
     credits: str = ""
 
     def __post_init__(self) -> None:
-        pixel_size_fits = _MIN_PIXEL_SIZE <= self.pixel_size <= _MAX_PIXEL_SIZE
-        if not (pixel_size_fits and 0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
+        if not (0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
             raise ValueError("its card is out of range")
         if self.channels not in (RGB, (*RGB, "nir")):
             raise ValueError("it asks for unknown bands")

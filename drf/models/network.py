@@ -1,6 +1,6 @@
 """Models whose potentials come from the convolutional network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -13,9 +13,9 @@ from ..geometry.windows import Window
 from ..imagery.ortho import Picture
 from ..network.architecture import CONTEXT, OUTPUTS, PATCH, SITE, STRIDE, Layer, check_layers, kernel_shapes, strides
 from ..network.convolution import winograd_kernel
-from ..network.passes import outputs
+from ..network.passes import backward, forward, outputs
 from ..network.shortcuts import Shortcuts
-from ..network.tiles import grid_shape
+from ..network.tiles import Tiles, grid_shape
 from ..sites.graph import lattice
 from .model import Card, Layout
 
@@ -25,6 +25,9 @@ _BLOCK = 1792
 _CAUTION_PER_SHIFT = 2
 #: A generous limit on the strength and the offset, which only serves to catch a damaged file.
 _MAX_LOG_ODDS = 100
+
+#: Takes a network's outputs, shaped (rows, columns, outputs), and returns a loss's gradient for them.
+LossGradient = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +55,23 @@ class NetworkModel:
         """The weights, with the 3 × 3 kernels transformed once for all blocks."""
         return [winograd_kernel(weight) for weight in self.weights]
 
-    def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
-        shift += self.offset
+    def outputs(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Tiles:
+        """Return the last layer's output, which is valid until the thread runs a network again."""
         if self.shortcuts:
             needed = _patches_needed(picture, core)
-            # A low threshold asks for faint structures, which the shortcuts are likeliest to skip.
-            caution = _CAUTION_PER_SHIFT * max(0, shift)
-            last = self.shortcuts.forward(self.layers, self._winograd_weights, picture.pixels, needed, caution)
-        else:
-            *_, last = outputs(self.layers, self._winograd_weights, picture.pixels)
+            return self.shortcuts.forward(self.layers, self._winograd_weights, picture.pixels, needed, caution(shift))
+        *_, last = outputs(self.layers, self._winograd_weights, picture.pixels)
+        return last
+
+    def differentiate(self, picture: Picture, loss_gradient: LossGradient) -> list[np.ndarray]:
+        """Return the gradient of a loss for each of `weights`."""
+        tape: list[Tiles] = []
+        logits = forward(self.layers, self.weights, picture.pixels, tape)
+        return backward(self.layers, self.weights, picture.pixels, tape, loss_gradient(logits))
+
+    def field(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Field:
+        shift += self.offset
+        last = self.outputs(picture, shift, core)
         # The outputs become potentials in place, while they are tiles and so fewer than in the dense image.
         values = last.values.reshape(-1, OUTPUTS)
         values[:, 0] += shift
@@ -79,13 +90,13 @@ class NetworkModel:
             "wall": self.wall,
             "offset": self.offset,
         }
-        arrays = _name_arrays("", self.weights)
+        arrays = name_arrays("", self.weights)
         if self.shortcuts:
             settings["scout"] = [asdict(layer) for layer in self.shortcuts.scout]
             settings["gates"] = list(self.shortcuts.gates)
             gate_weights = [array for gate in self.shortcuts.gates.values() for array in gate]
-            arrays |= _name_arrays("scout", self.shortcuts.scout_weights)
-            arrays |= _name_arrays("gate", gate_weights)
+            arrays |= name_arrays("scout", self.shortcuts.scout_weights)
+            arrays |= name_arrays("gate", gate_weights)
         return settings, arrays
 
     @classmethod
@@ -101,6 +112,14 @@ class NetworkModel:
         return cls(card, layers, weights, strength, wall, offset, shortcuts)
 
 
+def caution(shift: float) -> float:
+    """Return by how many log-odds to lower the threshold for skipping ground, when `shift` is added to the association.
+
+    A low threshold asks for faint structures, which are the likeliest to be skipped.
+    """
+    return _CAUTION_PER_SHIFT * max(0, shift)
+
+
 def _patches_needed(picture: Picture, core: Window | None) -> np.ndarray:
     """Return a mask of the patches in `core` that have any data, and of their neighbours."""
     whole = Window(0, 0, *picture.valid.shape)
@@ -113,13 +132,13 @@ def _patches_needed(picture: Picture, core: Window | None) -> np.ndarray:
     return dilate(needed, 1)
 
 
-def _name_arrays(prefix: str, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def name_arrays(prefix: str, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Return the arrays by their names in a model file: the prefix and a number."""
     return {f"{prefix}{number}": array for number, array in enumerate(arrays)}
 
 
-def _read_arrays(arrays: dict[str, np.ndarray], prefix: str, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
-    """Return the list that `_name_arrays` was given, after checking its shapes."""
+def read_arrays(arrays: dict[str, np.ndarray], prefix: str, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
+    """Return the list that `name_arrays` was given, after checking its shapes."""
     found = [arrays[f"{prefix}{number}"] for number in range(len(shapes))]
     if [array.shape for array in found] != list(shapes):
         raise ValueError("its weights do not fit its layers")
@@ -136,7 +155,7 @@ def _read_network(
     for kernel_shape in kernel_shapes(layers, len(card.channels)):
         bias_shape = kernel_shape[3:]
         shapes += [kernel_shape, bias_shape]
-    return layers, _read_arrays(arrays, prefix, shapes)
+    return layers, read_arrays(arrays, prefix, shapes)
 
 
 def _read_shortcuts(
@@ -151,7 +170,7 @@ def _read_shortcuts(
     for number in gated_layers:
         values_per_patch = layers[number].width * (PATCH // cell_sides[number]) ** 2
         shapes += [(1, 1, values_per_patch, 1), (1,)]
-    gate_weights = _read_arrays(arrays, "gate", shapes)
+    gate_weights = read_arrays(arrays, "gate", shapes)
     kernels_and_biases = zip(gate_weights[::2], gate_weights[1::2], strict=True)
     gates = dict(zip(gated_layers, kernels_and_biases, strict=True))
     scout, scout_weights = _read_network(settings["scout"], (PATCH, 1), card, arrays, "scout")

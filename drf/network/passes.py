@@ -1,7 +1,7 @@
 """The network's forward and backward passes. `weights` holds each layer's kernel and bias in turn."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +24,10 @@ def apply(
     kernel: np.ndarray,
     bias: np.ndarray,
     out: Tiles,
-    skip: Tiles | None = None,
+    terms: Sequence[Tiles] = (),
     rectify: bool = False,
 ) -> Tiles:
-    """Fill and return `out`: convolve `x` as `layer` says, add `skip`, and apply ReLU if `rectify`.
+    """Fill and return `out`: convolve `x` as `layer` says, add `terms`, and apply ReLU if `rectify`.
 
     `x` is the previous layer's output, or the picture as bytes shaped (rows, columns, bands).
     """
@@ -46,8 +46,8 @@ def apply(
     zeros = np.empty(0)  # NumPy compares with an array faster than with a scalar
     for batch in batches:
         result = computed[:, :, batch]
-        if skip is not None:
-            result += skip.values_at(out, batch)
+        for term in terms:
+            result += term.values_at(out, batch)
         if rectify:
             if not len(zeros):  # the first batch is the largest
                 zeros = np.zeros_like(result[0, 0])
@@ -74,11 +74,13 @@ def outputs(
     pixels: np.ndarray,
     wanted: np.ndarray | None = None,
     keep: bool = False,
+    added: Mapping[int, np.ndarray] | None = None,
 ) -> Iterator[Tiles]:
     """Yield each layer's output in turn, for bytes shaped (rows, columns, 3). The last one is not unfolded.
 
     Only tiles that touch a `wanted` patch are computed, and the caller may clear patches between layers.
     Without `keep`, an output is overwritten once no later layer needs it.
+    `added` gives some layers, by number, an image to add before their ReLU: (rows, columns, channels).
     """
     if wanted is None:
         wanted = np.ones(grid_shape(pixels.shape, PATCH), bool)
@@ -105,22 +107,28 @@ def outputs(
         out = template.blank_in(memory)
 
         x = results[-1] if results else pixels
-        skip = None if layer.skip is None else results[layer.skip]
+        terms = [] if layer.skip is None else [results[layer.skip]]
+        if added and number in added:
+            terms.append(Tiles.of(added[number]))
         kernel = weights[2 * number]
         bias = weights[2 * number + 1]
-        apply(layer, x, kernel, bias, out, skip, rectify=number < len(layers) - 1)
+        apply(layer, x, kernel, bias, out, terms, rectify=number < len(layers) - 1)
         results.append(out)
         yield out
 
 
 def forward(
-    layers: Sequence[Layer], weights: Sequence[np.ndarray], pixels: np.ndarray, tape: list[Tiles] | None = None
+    layers: Sequence[Layer],
+    weights: Sequence[np.ndarray],
+    pixels: np.ndarray,
+    tape: list[Tiles] | None = None,
+    added: Mapping[int, np.ndarray] | None = None,
 ) -> np.ndarray:
     """Return the outputs for a whole picture: (rows, columns, outputs), in the last layer's cells.
 
     The hidden layers' outputs, which `backward` needs, are appended to `tape`.
     """
-    *hidden, last = outputs(layers, weights, pixels, keep=tape is not None)
+    *hidden, last = outputs(layers, weights, pixels, keep=tape is not None, added=added)
     if tape is not None:
         tape.extend(hidden)
     return np.moveaxis(last.planes(layers[-1].unfold), 0, 2)
@@ -162,7 +170,7 @@ def _input_gradient(layer: Layer, x: Tiles, kernel: np.ndarray, gradient: Tiles,
     mirrored = np.ascontiguousarray(kernel[::-1, ::-1].swapaxes(2, 3))
     no_bias = np.zeros(kernel.shape[2], kernel.dtype)
     result = Tiles.blank(x.shape, transposed.width, kernel.dtype)
-    apply(transposed, gradient, mirrored, no_bias, result, from_skips)
+    apply(transposed, gradient, mirrored, no_bias, result, [] if from_skips is None else [from_skips])
     np.multiply(result.values, x.values > 0, out=result.values)
     return result
 
@@ -173,8 +181,12 @@ def backward(
     pixels: np.ndarray,
     tape: Sequence[Tiles],
     output_gradient: np.ndarray,
+    added: dict[int, np.ndarray] | None = None,
 ) -> list[np.ndarray]:
-    """Return the gradient of each of `weights`, by backpropagation. `tape` is the list that `forward` filled."""
+    """Return the gradient of each of `weights`, by backpropagation. `tape` is the list that `forward` filled.
+
+    Each image in `added` is replaced by its gradient.
+    """
     gradient = Tiles.of(output_gradient)
     weight_gradients: list[np.ndarray] = []
     # What skip connections pass back, by the number of the layer whose output they read.
@@ -186,6 +198,8 @@ def backward(
             skip_gradients[layer.skip] = replace(gradient, values=summed)
         elif layer.skip is not None:
             skip_gradients[layer.skip] = gradient
+        if added and number in added:
+            added[number] = np.moveaxis(gradient.planes(), 0, 2)
         bias_gradient = _bias_gradient(layer, gradient, kernel.dtype)
         if number == 0:  # its input is the picture, in unscaled bytes
             unscaled = _pointwise_gradient(pixels, layer.fold, gradient)

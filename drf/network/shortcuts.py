@@ -16,7 +16,7 @@ from .passes import apply, forward, outputs, touched_tiles
 from .tiles import Tiles
 
 #: The log-odds of a building or an outline on skipped ground: a probability of 0.0003, which stands for 0.
-_SKIPPED_LOG_ODDS = -8
+SKIPPED_LOG_ODDS = -8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,5 +57,5 @@ class Shortcuts:
                 apply(gate, tiles, kernel, bias, log_odds)
                 # In place, since `outputs` reads this mask again before each layer.
                 wanted &= needed & (log_odds.planes()[0] > -caution)
-        tiles.values[:, :, 0] = _SKIPPED_LOG_ODDS  # tile 0 stands for all skipped tiles
+        tiles.values[:, :, 0] = SKIPPED_LOG_ODDS  # tile 0 stands for all skipped tiles
         return tiles

@@ -94,11 +94,16 @@ class Workers:
     count: int | None = None
     scheduler: str | None = None
 
+    @property
+    def cores(self) -> int:
+        """How many threads can compute at once on this machine."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, self.count or MAX_DEFAULT_WORKERS)
+
     @contextmanager
     def threads(self) -> Iterator[tuple[Executor, int]]:
         """Give a pool of threads on this machine, and their number."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        count = self.count or min(cores, MAX_DEFAULT_WORKERS)
+        count = self.count or self.cores
         with one_blas_thread, ThreadPoolExecutor(count, "drf", one_blas_thread.limit_here) as threads:
             yield threads, count
 

@@ -50,7 +50,8 @@ def test_the_examples_in_docstrings_run(town, tmp_path, monkeypatch):
     town.save(tmp_path)
     monkeypatch.chdir(tmp_path)
     names = [module.name for module in pkgutil.walk_packages(drf.__path__, "drf.")]
-    # The functions of `api` have the examples of their jobs.
-    results = [doctest.testmod(import_module(name)) for name in names if name not in ("drf.__main__", "drf.api")]
+    # The functions of `api` have the examples of their jobs. That of `adapt` needs the encoder, and has its own test.
+    left_out = ("drf.__main__", "drf.api", "drf.jobs.adapt")
+    results = [doctest.testmod(import_module(name)) for name in names if name not in left_out]
     assert sum(each.attempted for each in results) > 0
     assert not any(each.failed for each in results)

@@ -17,6 +17,7 @@ from drf.field.field import Field
 from drf.geometry.ground import Shapes
 from drf.geometry.tables import Table
 from drf.geometry.windows import Window
+from drf.imagery.grid import GridRule
 from drf.io.crs import parse_crs
 from drf.io.rasters import write_raster
 from drf.io.read_write_lock import cache_lock
@@ -53,7 +54,7 @@ def test_the_town_is_found(town, clean, truth):
 def test_the_sites_preset_marks_built_up_ground(town, ortho, tmp_path):
     api.detect(ortho, tmp_path / "sites.gpkg", preset="sites")
     ground = shapely.union_all(polygons_in(tmp_path / "sites.gpkg"))
-    assert shapely.intersects(town.buildings, ground).mean() > 0.5
+    assert shapely.intersects(town.buildings, ground).mean() > 0.8
     assert (ground - shapely.union_all(town.buildings).buffer(8)).area < 0.1 * ground.area
 
 
@@ -79,7 +80,7 @@ def test_the_size_of_blocks_changes_nothing_visible(ortho, clean, small_blocks, 
 class Brightness:
     """A model whose answer can be worked out by hand: bright pixels are structures."""
 
-    card = Card(pixel_size=0.25)
+    card = Card(GridRule(0.25, 0.25))
 
     def __init__(self, block):
         self.layout = Layout(cell=1, unit=32, margin=32, block=block)

@@ -52,10 +52,11 @@ def test_its_tokens_are_those_of_transformers(shape, encoder, town):
     scaled = (shrunk - torch.tensor(MEAN)[:, None, None]) / torch.tensor(DEVIATION)[:, None, None]
     with torch.no_grad():
         model = AutoModel.from_pretrained(weights.NAME, revision=weights.REVISION).eval()
-        last = model(scaled, output_hidden_states=True).hidden_states[-1][0, 1:]
-    expected = torch.nn.functional.layer_norm(last, (768,)).numpy()
+        states = model(scaled, output_hidden_states=True).hidden_states
+    depths = (4, 8, 12)
+    expected = np.hstack([torch.nn.functional.layer_norm(states[depth][0, 1:], (768,)) for depth in depths])
     # Tokens have a variance of 1. The difference comes from the approximate GELU.
-    errors = np.abs(encoder.tokens(picture).reshape(expected.shape) - expected)
+    errors = np.abs(encoder.tokens(picture, depths).reshape(expected.shape) - expected)
     assert errors.mean() < 0.001
     assert errors.max() < 0.1
 

@@ -46,7 +46,7 @@ def test_a_white_roof_is_not_no_data(town, tmp_path):
 def test_the_tip_of_a_collar_is_no_data_in_a_window_that_sees_little_of_it(value, town, tmp_path):
     pixels = np.tile(town.pixels, (1, 2, 2))
     pixels[:, 1000:1100, :1300] = value
-    ortho = Ortho(api.open_raster(forms.plain(town, tmp_path, pixels)), 0.5)
+    ortho = Ortho(api.open_raster(forms.plain(town, tmp_path, pixels)))
     window = Window(400, 586, 700, 900)
     valid = ortho.read(window).valid
     assert not valid[102:148, :62].any()
@@ -66,7 +66,7 @@ def test_the_user_can_supply_the_crs_the_scale_and_the_bands(town, clean, tmp_pa
 def test_a_small_area_gets_the_stretch_of_the_whole_raster(town, tmp_path):
     source = api.open_raster(forms.plain(town, tmp_path, town.pixels.astype("u2") * 3 + 100))
     wood = Shapes(as_array(town_box(290, 0, 320, 40)), None)
-    assert (Ortho(source, 0.5, areas=[wood]).radiometry.stretch == Ortho(source, 0.5).radiometry.stretch).all()
+    assert (Ortho(source, areas=[wood]).radiometry.stretch == Ortho(source).radiometry.stretch).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 700), (300, 300)])
@@ -149,6 +149,6 @@ def test_resampling_gives_the_same_pixels_in_any_window(start, length, ratio):
 def test_shrinking_averages(tmp_path):
     pixels = np.tile(np.array([[10, 30], [50, 70]], np.uint8), (3, 4, 4))
     raster = write_raster(tmp_path / "a.tif", pixels, Affine(0.25, 0, 500_000, 0, -0.25, 0))
-    picture = Ortho(api.open_raster(raster), 0.5).read(Window(0, 0, 1, 5))
+    picture = Ortho(api.open_raster(raster)).read(Window(0, 0, 1, 5))
     assert picture.pixels[0, :, 0].tolist() == [40, 40, 40, 40, 128]
     assert picture.valid[0].tolist() == [True, True, True, True, False]

@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from drf.errors import DrfError
+from drf.imagery.grid import GridRule
 from drf.imagery.ortho import Picture
-from drf.models.file import MAX_BYTES, choose_model, load_model, preset_path, save_model
+from drf.models.file import FORMAT_VERSION, MAX_BYTES, choose_model, load_model, preset_path, save_model
 from drf.options import PRESETS
 
 fuzzing = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -33,8 +34,9 @@ def packed(path, files, method=zipfile.ZIP_STORED):
 
 
 def works(model):
-    side = model.layout.unit * 2
-    field = model.field(Picture(np.full((side, side, 3), 99, np.uint8), np.ones((side, side), bool)))
+    side = 64 if model.kind == "head" else model.layout.unit * 2
+    tokens = np.ones((4, 4, 768 * len(model.depths))) if model.kind == "head" else None
+    field = model.field(Picture(np.full((side, side, 3), 99, np.uint8), np.ones((side, side), bool), tokens))
     return np.isfinite(field.association).all() and (field.coupling >= 0).all()
 
 
@@ -51,7 +53,7 @@ def test_missing_newer_and_oversized_files_get_clear_errors(tmp_path):
     with pytest.raises(DrfError, match=r"Cannot read the model.*none\.drf"):
         load_model(tmp_path / "none.drf")
     with pytest.raises(DrfError, match="newer"):
-        load_model(packed(tmp_path / "a.drf", {"model.json": '{"format": 2}'}))
+        load_model(packed(tmp_path / "a.drf", {"model.json": json.dumps({"format": FORMAT_VERSION + 1})}))
     with pytest.raises(DrfError, match="more than 64 MB"):
         load_model(packed(tmp_path / "a.drf", {"model.json": bytes(MAX_BYTES + 1)}, zipfile.ZIP_DEFLATED))
 
@@ -100,5 +102,6 @@ def test_a_network_stored_in_format_1_gives_the_field_that_it_gave_when_released
     pixels = (np.arange(32 * 64 * 3) ** 2 % 251).astype(np.uint8).reshape(32, 64, 3)
     field = model.field(Picture(pixels, np.ones((32, 64), bool)))
     assert (model.card.credits, model.shortcuts) == ("Ours.", None)
+    assert model.card.grid == GridRule(0.5, 0.5, zoom=1, on_ground=False)
     assert field.association[::101] == pytest.approx([6.7879, -0.3119, 2.2322, -0.251, 13.4634, -0.8504], abs=1e-3)
     assert field.coupling[::201] == pytest.approx([0.0067, 0.2353, 0.1582, 0.0558, 0.1943], abs=1e-3)

@@ -72,14 +72,14 @@ def test_shortcuts_keep_the_confident_buildings_of_real_scenes(scene, data):
 
 
 def test_the_scout_skips_most_of_a_forest_unless_told_to_be_cautious(data):
-    ortho = Ortho(api.open_raster(data / "train/forest-luxembourg/ortho.tif"), 0.5)
+    ortho = Ortho(api.open_raster(data / "train/forest-luxembourg/ortho.tif"))
     pixels, shortcuts = ortho.read(Window(0, 0, 1536, 1536)).pixels, choose_model().shortcuts
     assert shortcuts.scouted(pixels).mean() < 0.1
     assert shortcuts.scouted(pixels, caution=2 * -logit(1e-6)).all()
 
 
 def test_only_the_core_and_only_data_are_looked_at(ortho):
-    picture, model = Ortho(api.open_raster(ortho), 0.5).read(Window(0, 0, 512, 512)), choose_model()
+    picture, model = Ortho(api.open_raster(ortho)).read(Window(0, 0, 512, 512)), choose_model()
 
     def found(picture, core=None):
         field = model.field(picture, core=core)

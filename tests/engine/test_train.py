@@ -120,15 +120,15 @@ def test_a_huge_raster_is_sampled_and_a_small_area_read_alone(town, ortho):
     source = api.open_raster(ortho)
     source.info = replace(source.info, shape=(900_000, 900_000))
     labels, rng = choose_labels(Table(town.buildings, {}), None, "labels"), np.random.default_rng(0)
-    assert len(Sampler(Ortho(source, 0.5), labels, True).windows(rng)) == MAX_WINDOWS
-    small = Ortho(source, 0.5, areas=[Shapes(as_array(town_box(32, 32, 96, 96)), None)])
+    assert len(Sampler(Ortho(source), labels, True).windows(rng)) == MAX_WINDOWS
+    small = Ortho(source, areas=[Shapes(as_array(town_box(32, 32, 96, 96)), None)])
     assert Sampler(small, labels, True).windows(rng) == [(64, 64, 192, 192)]
 
 
 def test_dissolved_labels_teach_as_much_as_separate_ones(town, ortho):
     def windows(polygons):
         labels = choose_labels(Table(polygons, {}), None, "labels")
-        return Sampler(Ortho(api.open_raster(ortho), 0.5), labels, False).windows(np.random.default_rng(0))
+        return Sampler(Ortho(api.open_raster(ortho)), labels, False).windows(np.random.default_rng(0))
 
     assert windows(as_array(shapely.union_all(town.buildings))) == windows(town.buildings)
 

@@ -28,7 +28,7 @@ def test_detect_gives_what_the_command_line_gives(run, ortho, clean, tmp_path):
 
 def test_every_algorithm_has_help_a_group_and_help_for_each_input(core):
     algorithms = core.QgsApplication.processingRegistry().providerById("drf").algorithms()
-    assert len(algorithms) == 10
+    assert len(algorithms) == 11
     for algorithm in algorithms:
         assert algorithm.shortHelpString()
         assert algorithm.group()

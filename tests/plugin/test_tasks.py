@@ -7,7 +7,9 @@ import pytest
 from rasterio.crs import CRS
 from rasterio.transform import from_origin
 
+from drf import api
 from tests.helpers import write_raster
+from tests.hub import real_weights
 
 
 @pytest.fixture
@@ -76,3 +78,17 @@ def test_the_temporary_layer_of_one_of_qgiss_own_algorithms_serves_too(core, too
     assert toolbox("drf:assess", INPUT=moved, REFERENCE=truth)["IOU"] > 0.999
     straight = toolbox("drf:regularize", INPUT=moved, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
     assert CRS.from_wkt(straight.crs().toWkt()).to_epsg() == 3067
+
+
+def test_precise_and_adapt_run_as_tasks_and_adapts_model_serves_detect(toolbox, town, tmp_path, monkeypatch):
+    monkeypatch.setenv("DRF_ENCODER", str(real_weights().parent))
+    monkeypatch.setattr("drf_structures.drf.learning.adapting.MAX_STEPS", 20)
+    raster = write_raster(tmp_path / "a.tif", town.pixels[:, :400, :400], town.transform)
+    temporary = {"OUTPUT": "TEMPORARY_OUTPUT"}
+    precise = toolbox("drf:detect", INPUT=raster, PRESET="precise", **temporary)["OUTPUT"]
+    adapted = toolbox("drf:adapt", INPUT=raster, REPORT=tmp_path / "r.html", **temporary)
+    fast = toolbox("drf:detect", INPUT=raster, MODEL=adapted["OUTPUT"], **temporary)["OUTPUT"]
+    assert adapted["IOU"] >= adapted["IOU_BEFORE"] > 0.5
+    assert toolbox("drf:assess", INPUT=fast, REFERENCE=precise)["IOU"] > 0.8
+    api.detect(raster, tmp_path / "command.gpkg", preset="precise")
+    assert toolbox("drf:assess", INPUT=precise, REFERENCE=tmp_path / "command.gpkg")["IOU"] > 0.99

@@ -1,4 +1,4 @@
-"""Turn a checkpoint into the `footprints` preset, fitting the object scores on the validation strips."""
+"""Turn trained weights into the `footprints` or `precise` preset, with object scores from the validation strips."""
 
 import argparse
 from collections.abc import Iterable
@@ -6,17 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from drf.arrays import logit
+from drf.encoder.encoder import Encoder
+from drf.encoder.weights import find_weights
 from drf.field.learning import newton
 from drf.geometry.polygons import affine, rasterize_window
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
+from drf.io.hub import fetch_encoder
 from drf.jobs.detection import label_cells
+from drf.jobs.opening import default_guide
+from drf.learning.shortcuts import with_shortcuts
 from drf.models.file import preset_path, save_model
+from drf.models.head import HeadModel
 from drf.models.model import Card
 from drf.models.network import NetworkModel
 from drf.network.architecture import SITE, STRIDE
-from drf.network.shortcuts import Shortcuts
 from drf.outlines.adjacency import neighbours
 from drf.outlines.cells import NO_DATA, gather_cells
 from drf.outlines.proposals import FEATURES, Regions
@@ -24,8 +28,10 @@ from drf.outlines.separating import separate
 from drf.progress import SILENT
 
 from .credits import CREDITS
-from .gates import fit_gates
+from .crops import Crops
+from .encoder import BLOCKS, FED_LAYERS
 from .groups import build
+from .scenes import DEFAULT_GRID, ENCODER_GRID
 from .torch_network import SCOUT
 from .validation import JUDGED, strip
 
@@ -34,10 +40,11 @@ STRENGTH = 0.25
 WALL = 0.7
 OFFSET = 0.0
 LEAST_CONFIDENCE = 0.4
-# The probability of a building from which a patch is kept: by the scout, and by the gate after each of some layers,
-# which are counted from the last. Together they cost the validation strips under 0.001 IoU.
-SCOUT_LEVEL = 0.1
-GATE_LEVELS = {-7: 0.015, -6: 0.02, -4: 0.03}
+#: The layers that gates read, counted from the last.
+GATED_LAYERS = (-7, -6, -4)
+#: The shortcuts are fitted on this many crops of this side, which give 100,000 patches.
+SHORTCUT_CROPS = 400
+SHORTCUT_SIDE = 256
 #: Smaller regions are left out when the object scores are fitted.
 SMALLEST_REGION_M2 = 8
 #: The precision of the prior on the object scores' weights. Not tuned.
@@ -49,24 +56,38 @@ def _rounded(weights: Iterable[np.ndarray]) -> list[np.ndarray]:
     return [np.ascontiguousarray(each, np.float16).astype(np.float32) for each in weights]
 
 
-def exported(name: str, member: str) -> NetworkModel:
-    """Return one member of the trained networks as a model, with the scout and with gates that are fitted to it."""
+def footprints(name: str) -> NetworkModel:
+    """Return the trained network as a model, with the scout and with gates that are fitted to it."""
     group = build("networks", name)
-    network = group[member]
-    *scout, last = _rounded(group["scout"].export())
-    levels = {len(network.layers) + number: level for number, level in GATE_LEVELS.items()}
-    gates = {}
-    for number, (kernel, bias) in fit_gates(network, levels).items():
-        gates[number] = (kernel, bias - np.float32(logit(levels[number])))
-    shortcuts = Shortcuts(SCOUT, [*scout, last - np.float32(logit(SCOUT_LEVEL))], gates)
-    weights = _rounded(network.export())
-    return NetworkModel(Card(credits=CREDITS), tuple(network.layers), weights, STRENGTH, WALL, OFFSET, shortcuts)
+    network = group["main"]
+    card = Card(DEFAULT_GRID, credits=CREDITS)
+    model = NetworkModel(card, tuple(network.layers), _rounded(network.export()), STRENGTH, WALL, OFFSET)
+    pictures, _, _ = next(Crops(DEFAULT_GRID, taught=False, strictness=0).batches(0, SHORTCUT_CROPS, SHORTCUT_SIDE))
+    gated = [len(network.layers) + number for number in GATED_LAYERS]
+    return with_shortcuts(model, SCOUT, _rounded(group["scout"].export()), gated, list(pictures))
+
+
+def precise(name: str) -> HeadModel:
+    """Return the trained head as a model, ready to run with the bundled `footprints` as its guide."""
+    head = build("head", name)["main"]
+    return HeadModel(
+        Card(ENCODER_GRID, credits=CREDITS),
+        tuple(head.network.layers),
+        _rounded(head.export()),
+        STRENGTH,
+        WALL,
+        OFFSET,
+        depths=BLOCKS,
+        fed=FED_LAYERS,
+        encoder=Encoder(find_weights(fetch_encoder, SILENT)),
+        guide=default_guide(),
+    )
 
 
 def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Per region and per pair of regions: features, whether it is a single region, on a building, and a match."""
     part = strip(name)
-    ortho = Ortho(part.source, model.card.pixel_size, areas=[part.area])
+    ortho = Ortho(part.source, model.card.grid, areas=[part.area])
     inner = Window.around(ortho.region)
     outer = Window.around(inner.expand(model.layout.margin).box, STRIDE)
     picture, whole = ortho.read(outer), outer.in_cells(SITE)
@@ -107,7 +128,8 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", help="of the networks' weights")
-    parser.add_argument("member", choices=("small", "deeper"))
+    parser.add_argument("preset", choices=("footprints", "precise"))
+    parser.add_argument("name", help="of the weights")
     args = parser.parse_args()
-    save_model(with_object_scores(exported(args.name, args.member)), preset_path("footprints"))
+    model = footprints(args.name) if args.preset == "footprints" else precise(args.name)
+    save_model(with_object_scores(model), preset_path(args.preset))
