@@ -17,7 +17,7 @@ RUN := "$(CONDA)" run -p "$(CURDIR)/$(ENV)"
 PROGRAMS := $(DRF_POSTGIS)/ready .env/macos/ready
 endif
 
-.PHONY: demo test lint test-qgis test-oldest test-windows test-encoder bench zip models
+.PHONY: demo test lint test-qgis test-oldest test-latest test-windows test-encoder bench zip models
 
 demo: $(ENV)/ready
 	@$(RUN) python -m scripts.demo
@@ -34,8 +34,8 @@ lint: $(ENV)/ready
 test-qgis: $(ENV)/ready $(PROGRAMS)
 	$(RUN) python -m pytest -m qgis
 
-test-oldest: .env/oldest/ready
-	.env/oldest/bin/python -m pytest -m "not qgis"
+test-oldest test-latest: test-%: .env/%/ready
+	.env/$*/bin/python -m pytest -m "not qgis"
 
 # With PyTorch, so that the encoder is compared with that of `transformers`.
 test-encoder: .env/train/ready
@@ -103,8 +103,17 @@ $(DRF_POSTGIS)/ready:
 
 .env/venv/ready: PACKAGES = ".[test]"
 .env/train/ready: PACKAGES = ".[train]" pytest hypothesis
-.env/oldest/ready: PACKAGES = . numpy==1.24.0 scipy==1.10.0 shapely==2.0.2 pytest hypothesis pillow
-.env/venv/ready .env/train/ready .env/oldest/ready: pyproject.toml
+.env/venv/ready .env/train/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install -q -e $(PACKAGES)
+	touch $@
+
+# The engine must run on whichever Python a QGIS brings, so both ends of its range are tested.
+.env/oldest/ready: VERSION = 3.10
+.env/oldest/ready: PACKAGES = numpy==1.24.0 scipy==1.10.0 shapely==2.0.2
+.env/latest/ready: VERSION = 3.15
+.env/oldest/ready .env/latest/ready: pyproject.toml
+	rm -rf $(@D)
+	"$(CONDA)" create -y -q -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge python=$(VERSION) pip
+	$(@D)/bin/python -m pip install -q -e . $(PACKAGES) pytest hypothesis pillow
 	touch $@

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AttentionInterface, AutoModel
+from transformers import AutoModel
 
 from drf.encoder.weights import NAME, REVISION
 from drf.network.architecture import PATCH, Layer
@@ -35,21 +35,9 @@ FEED_START_SCALE = 0.3
 FED_LAYERS = (5, 13)
 
 
-def _attention_by_head(
-    _: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, *__: object, scaling: float, **___: object
-) -> tuple[Tensor, None]:
-    """On a processor this is twice as fast as PyTorch's own attention, since one head's scores stay in the cache."""
-    heads = zip((queries * scaling).flatten(0, 1), keys.flatten(0, 1), values.flatten(0, 1), strict=True)
-    mixed = torch.stack([(query @ key.T).softmax(-1) @ value for query, key, value in heads])
-    return mixed.view(queries.shape).transpose(1, 2).contiguous(), None
-
-
 @cache
 def _encoder() -> nn.Module:
-    AttentionInterface.register("by_head", _attention_by_head)
-    attention = "sdpa" if DEVICE == "cuda" else "by_head"
-    encoder = AutoModel.from_pretrained(ENCODER, revision=REVISION, attn_implementation=attention)
-    return encoder.eval().to(DEVICE, PRECISION)
+    return AutoModel.from_pretrained(ENCODER, revision=REVISION).eval().to(DEVICE, PRECISION)
 
 
 def _encode(scaled: Tensor, blocks: list[int]) -> Tensor:

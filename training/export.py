@@ -6,13 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drf.encoder.encoder import Encoder
-from drf.encoder.weights import find_weights
 from drf.field.learning import newton
 from drf.geometry.polygons import affine, rasterize_window
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
-from drf.io.hub import fetch_encoder
 from drf.jobs.detection import label_cells
 from drf.jobs.opening import default_guide
 from drf.learning.shortcuts import with_shortcuts
@@ -32,6 +29,7 @@ from .crops import Crops
 from .encoder import BLOCKS, FED_LAYERS
 from .groups import build
 from .scenes import DEFAULT_GRID, ENCODER_GRID
+from .sparse import encoder
 from .torch_network import SCOUT
 from .validation import JUDGED, strip
 
@@ -79,7 +77,7 @@ def precise(name: str) -> HeadModel:
         OFFSET,
         depths=BLOCKS,
         fed=FED_LAYERS,
-        encoder=Encoder(find_weights(fetch_encoder, SILENT)),
+        encoder=encoder(),
         guide=default_guide(),
     )
 

@@ -65,10 +65,10 @@ class Heads(Group):
         if stored is None:
             blocks = sorted({number for head in self.values() for number in head.blocks})
             tokens = tokens_of(pixels, blocks, random.choice(SEAMS) if self.training else 0)
+            if self.training and random.random() < GAPS_SHARE:
+                tokens = with_gaps(tokens)
         else:
             tokens = dict(zip(BLOCKS, stored.to(PRECISION).split(TOKEN_CHANNELS, -1), strict=True))
-        if self.training and random.random() < GAPS_SHARE:
-            tokens = with_gaps(tokens)
         x = as_input(pixels)
         with autocast():
             return {member: head(x, tokens).float() for member, head in self.items()}

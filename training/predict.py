@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drf.network.architecture import OUTPUTS, SITE
+from drf.arrays import enlarge
+from drf.network.architecture import OUTPUTS, PATCH, SITE
+from drf.network.shortcuts import SKIPPED_LOG_ODDS
 from drf.network.targets import site_means
 
 from .encoder import WINDOW
-from .groups import GROUPS, Group, build
+from .groups import GROUPS, Group, Heads, build
 from .scenes import GREY, NO_DATA, SCENES, VALIDATION, Scene
+from .sparse import guided_patches, sparse_tokens
 from .torch_network import DEVICE
 
 WINDOWS_PER_BATCH = 32 if DEVICE == "cuda" else 1
@@ -41,6 +44,17 @@ def _cover_and_outline(logits: Tensor) -> Tensor:
     return torch.stack([cover, outline], 1)
 
 
+def _logits(group: Group, windows: Tensor) -> dict[str, Tensor]:
+    """Return each member's outputs. Without a GPU there is one window, and a head sees only what detection would."""
+    if DEVICE == "cuda" or not isinstance(group, Heads):
+        return group(windows)
+    pixels = windows[0].numpy()
+    wanted = guided_patches(pixels)
+    skipped = torch.from_numpy(~enlarge(wanted, PATCH // SITE))
+    outputs = group(windows, torch.from_numpy(sparse_tokens(pixels, wanted))[None])
+    return {member: logits.masked_fill(skipped, SKIPPED_LOG_ODDS) for member, logits in outputs.items()}
+
+
 def _one_view(group: Group, pixels: Tensor, shift: int) -> tuple[dict[str, Tensor], Tensor]:
     """Return each member's maps with the windows moved by `shift`, and a weight that is low at their edges."""
     rows, columns = pixels.shape[:2]
@@ -53,7 +67,7 @@ def _one_view(group: Group, pixels: Tensor, shift: int) -> tuple[dict[str, Tenso
     maps: dict[str, Tensor] = {}
     has_picture = (windows != GREY).flatten(1).any(1)
     for batch in has_picture.nonzero()[:, 0].split(WINDOWS_PER_BATCH):
-        for member, logits in group(windows[batch]).items():
+        for member, logits in _logits(group, windows[batch]).items():
             if logits.shape[1] == OUTPUTS:
                 if member not in maps:
                     maps[member] = torch.zeros(len(windows), 2, side, side, device=DEVICE)

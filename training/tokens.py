@@ -12,40 +12,55 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drf.arrays import dilate, enlarge, reduce_cells
 from drf.network.architecture import PATCH, SITE
 
-from .crops import Crops
-from .encoder import BLOCKS, WINDOW, tokens_of
+from .crops import Crops, Example
+from .encoder import WINDOW
 from .scenes import ENCODER_GRID, WORK
+from .sparse import guided_patches, sparse_tokens
 
 SHARDS = WORK / "tokens"
 CROPS_PER_SHARD = 25
 #: A crop with less labelled ground than this is not worth encoding.
 LEAST_KNOWN_SHARE = 0.7
+#: This share of the crops is encoded whole, since a head that a user trains sees all ground.
+WHOLE_SHARE = 0.04
 #: A batch has this many pieces of crops, each of this many tokens across.
 PIECES = 12
-PIECE_TOKENS = 14
+PIECE_TOKENS = 12
+
+
+def _encoded(example: Example, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return an example with its tokens, and a mask of the patches that have any. The others are not learned from."""
+    pixels, wanted, weights = example
+    cells = PATCH // SITE
+    labelled = reduce_cells(np.maximum, wanted[..., 0], cells) > 0.5
+    kept = guided_patches(pixels) | dilate(labelled, 1) | (rng.random() < WHOLE_SHARE)
+    return [pixels, wanted, weights * enlarge(kept, cells)[..., None], sparse_tokens(pixels, kept), kept]
 
 
 def _shard(crops: Crops, seed: int) -> list[Tensor]:
-    """Return the pixels, targets, weights and tokens of some crops."""
+    """Return the pixels, targets, weights, tokens and masks of some crops."""
     rng = np.random.default_rng(seed)
     drawn = iter(lambda: crops.example(rng, WINDOW), None)
     full = (example for example in drawn if (example[2][..., 0] > 0).mean() > LEAST_KNOWN_SHARE)
-    examples = islice(full, CROPS_PER_SHARD)
-    pixels, wanted, weights = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))
-    tokens = [torch.cat(list(tokens_of(each[None], list(BLOCKS)).values()), -1) for each in pixels]
+    encoded = (_encoded(example, rng) for example in full)
+    examples = islice((each for each in encoded if each[-1].any()), CROPS_PER_SHARD)
+    pixels, wanted, weights, tokens, kept = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))
     # At one byte a value, all shards fit in memory.
-    return [pixels, wanted.half(), weights.half(), torch.cat(tokens).to(torch.float8_e4m3fn)]
+    return [pixels, wanted.half(), weights.half(), tokens.to(torch.float8_e4m3fn), kept]
 
 
 def _piece(shard: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
-    crop = rng.integers(len(shard[0]))
-    last = WINDOW // PATCH - PIECE_TOKENS
-    # Corners beyond the crop are moved back into it, so that its edges are seen about as often as its middle.
-    top, left = rng.integers(-PIECE_TOKENS // 3, last + PIECE_TOKENS // 3 + 1, 2).clip(0, last)
+    """Return a piece of a crop around one of the patches that have a token."""
+    *parts, kept = shard
+    places = np.argwhere(kept.numpy())
+    crop, *centre = places[rng.integers(len(places))]
+    corner = centre - rng.integers(PIECE_TOKENS // 4, PIECE_TOKENS * 3 // 4 + 1, 2)
+    top, left = corner.clip(0, WINDOW // PATCH - PIECE_TOKENS)
     pieces = []
-    for values, step in zip(shard, (PATCH, PATCH // SITE, PATCH // SITE, 1), strict=True):
+    for values, step in zip(parts, (PATCH, PATCH // SITE, PATCH // SITE, 1), strict=True):
         rows = slice(top * step, (top + PIECE_TOKENS) * step)
         columns = slice(left * step, (left + PIECE_TOKENS) * step)
         pieces.append(values[crop, rows, columns])

@@ -89,7 +89,7 @@ class _ChipCutter:
         nearby = nearby[np.argsort(self.values[nearby] == _STRUCTURE, kind="stable")]
         in_chip = affine(self.polygons[nearby], np.linalg.inv(matrix))
         polygon_numbers = rasterize_polygons(in_chip, (WINDOW, WINDOW))
-        return np.append(0, self.values[nearby])[polygon_numbers]
+        return np.append(np.intp(0), self.values[nearby])[polygon_numbers]
 
     def cut(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Return a chip's pixels and site labels; None if too much of it has no imagery, or any of it no label."""

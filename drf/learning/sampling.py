@@ -91,7 +91,7 @@ class Sampler:
         # Each pixel has its polygon's number from 1, or 0 outside all of them.
         numbers = rasterize_window(self.polygons[nearby], outer)
         outside_class = NEGATIVE if self.complete else UNKNOWN
-        classes = np.append(outside_class, self.classes[nearby])[numbers]
+        classes = np.append(np.intp(outside_class), self.classes[nearby])[numbers]
         in_region = rasterize_window(as_array(self.ortho.region & window.box), outer) > 0
         ground = picture.valid & in_region
         instances = numbers * (classes == POSITIVE)

@@ -76,13 +76,13 @@ class HeadModel(NetworkModel):
     def patches_to_encode(self, picture: Picture) -> np.ndarray:
         """Return a mask of the patches that `outputs` gives to the encoder."""
         has_data = reduce_cells(np.logical_or, picture.valid, PATCH)
-        return has_data & _near_buildings(self.guide.outputs(picture), 0) if self.guide else has_data
+        return has_data & near_buildings(self.guide.outputs(picture)) if self.guide else has_data
 
     def outputs(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Tiles:
         if self.guide is None:
             return self._head_outputs(picture)
         guided = self.guide.outputs(picture)
-        wanted = _near_buildings(guided, shift)
+        wanted = near_buildings(guided, shift)
         if not wanted.any():
             return guided
         # A copy, since the head's pass overwrites the guide's.
@@ -125,7 +125,7 @@ class HeadModel(NetworkModel):
         return cls(card, layers, weights, network.strength, network.wall, network.offset, depths=depths, fed=fed)
 
 
-def _near_buildings(guided: Tiles, shift: float) -> np.ndarray:
+def near_buildings(guided: Tiles, shift: float = 0) -> np.ndarray:
     """Return a mask of the patches where the guide's outputs allow for a building, and of their context."""
     association = guided.planes(SITE)[0]
     highest = reduce_cells(np.maximum, association, PATCH // SITE)

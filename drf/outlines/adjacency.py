@@ -39,7 +39,7 @@ def neighbours(keys: np.ndarray) -> np.ndarray:
 
 def outer_sides(adjacent: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the direction and the cell of each side beyond which lies another label, or no cell."""
-    differs = np.append(labels, -1).take(adjacent) != labels
+    differs = np.append(labels, np.intp(-1)).take(adjacent) != labels
     cells_per_direction = [np.flatnonzero(row) for row in differs]
     directions = np.arange(len(STEPS)).repeat([len(cells) for cells in cells_per_direction])
     return directions, np.concatenate(cells_per_direction)
@@ -62,4 +62,4 @@ def connected(adjacent: np.ndarray, member: np.ndarray) -> np.ndarray:
     lower_run = run_of_cell[adjacent[SOUTH, has_south]]
     distinct = first_of_runs(upper_run) | first_of_runs(lower_run)
     run_labels = components(starts_run.sum(), upper_run[distinct], lower_run[distinct])
-    return np.where(member, np.append(run_labels, -1)[run_of_cell], -1)
+    return np.where(member, np.append(run_labels, np.intp(-1))[run_of_cell], -1)

@@ -15,7 +15,7 @@ def separate(cells: Cells, adjacent: np.ndarray, cell_metres: float) -> np.ndarr
     Each core, a connected component of `CORE` cells, grows a step at a time over the cells that are nearest to it.
     """
     # The appended -1 is the label of a missing neighbour, whose position is -1.
-    labels = np.append(connected(adjacent, cells.kinds == CORE), -1)
+    labels = np.append(connected(adjacent, cells.kinds == CORE), np.intp(-1))
     core_sizes = np.bincount(labels + 1)[labels + 1]
     labels[core_sizes * cell_metres**2 < _MIN_CORE_M2] = -1
     unlabelled = np.flatnonzero(labels[:-1] < 0)

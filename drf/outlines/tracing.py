@@ -19,7 +19,7 @@ _MIN_LEVEL_GAP = 0.05
 
 def _linked_sides(cells: Cells, adjacent: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return, for each cell side on an outline, the direction it faces, its cell, and the next side going clockwise."""
-    label_at = np.append(labels, -1)
+    label_at = np.append(labels, np.intp(-1))
     facing, cell = outer_sides(adjacent, labels)
     side_at = np.empty(adjacent.shape, np.int32)
     side_at[facing, cell] = np.arange(len(cell))
