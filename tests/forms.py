@@ -15,6 +15,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
 
 from drf.geometry.polygons import affine
+from drf.imagery.grid import GROUND_PERIOD
 from drf.io.mosaic import _sheet_info, _vrt, open_raster
 from drf.io.vectors import read_shapes
 from scripts.town import CRS, PIXEL
@@ -102,6 +103,9 @@ for name, crs in {
 def mercator_far_north(town, folder):
     (x,), (y,) = project("EPSG:4326", "EPSG:3857", [19.0], [69.6])
     size = PIXEL / np.cos(np.radians(69.6))
+    # By whole periods of the working grid, so that it falls on the same pixels.
+    period = 3.5 * GROUND_PERIOD * size
+    x, y = (value - (value - town_value / PIXEL * size) % period for value, town_value in ((x, WEST), (y, NORTH)))
     moved = Affine(size, 0, x, 0, -size, y)
     return Form(write_raster(folder / "a.tif", town.pixels, moved, "EPSG:3857"), moved=moved)
 

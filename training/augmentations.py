@@ -12,6 +12,9 @@ from .scenes import DOUBTFUL
 
 LUMA = np.array([0.299, 0.587, 0.114])
 BUILDINGS_CHANGED = 4
+PLACES_TRIED = 40
+SMALLEST_COURTYARD_PIXELS = 150
+LAWN_GREENNESS = 3
 
 
 def _some_buildings(numbers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -29,6 +32,39 @@ def repaint_roofs(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Genera
         pixels[roof] = (texture + colour).clip(0, 255)
 
 
+def add_glare(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) -> None:
+    """Saturate some roofs to pure white, all over or but for their rims, and the largest one most often."""
+    sizes = np.bincount(numbers[::8, ::8].ravel(), minlength=2)[1:DOUBTFUL]
+    for number in (sizes.argmax() + 1, *_some_buildings(numbers, rng)):
+        side = 2 * rng.integers(7) + 1
+        pixels[cv2.erode((numbers == number).view(np.uint8), np.ones((side, side), np.uint8)) > 0] = 255
+
+
+def open_courtyards(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) -> None:
+    """Put a lawn from nearby in the middle of large roofs, since few labels have courtyards."""
+    for number in _some_buildings(numbers, rng):
+        side = 2 * rng.integers(14, 40) + 1
+        plot = cv2.erode((numbers == number).view(np.uint8), np.ones((side, side), np.uint8), borderValue=0)
+        if plot.sum() > SMALLEST_COURTYARD_PIXELS:
+            _cover(pixels, numbers, plot, (numbers > 0) | (cv2.blur(_greenness(pixels), (9, 9)) < LAWN_GREENNESS), rng)
+
+
+def _cover(
+    pixels: np.ndarray, numbers: np.ndarray, plot: np.ndarray, taken: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Cover a plot with ground that is not `taken`, and clear its labels. Return whether such ground was found."""
+    left, top, width, height = cv2.boundingRect(plot)
+    here = np.s_[top : top + height, left : left + width]
+    inside = plot[here] > 0
+    for row, column in rng.integers(0, np.subtract(numbers.shape, (height, width)) + 1, (PLACES_TRIED, 2)):
+        there = np.s_[row : row + height, column : column + width]
+        if not taken[there][inside].any():
+            pixels[here][inside] = pixels[there][inside]
+            numbers[here][inside & (numbers[here] < DOUBTFUL)] = 0
+            return True
+    return False
+
+
 def remove_buildings(
     pixels: np.ndarray, numbers: np.ndarray, cover: np.ndarray | None, rng: np.random.Generator
 ) -> None:
@@ -37,17 +73,8 @@ def remove_buildings(
     for number in _some_buildings(numbers, rng):
         side = 2 * rng.integers(1, 5) + 1
         plot = cv2.dilate((numbers == number).view(np.uint8), np.ones((side, side), np.uint8))
-        left, top, width, height = cv2.boundingRect(plot)
-        here = np.s_[top : top + height, left : left + width]
-        inside = plot[here] > 0
-        for row, column in rng.integers(0, np.subtract(numbers.shape, (height, width)) + 1, (20, 2)):
-            there = np.s_[row : row + height, column : column + width]
-            if not taken[there][inside].any():
-                pixels[here][inside] = pixels[there][inside]
-                numbers[here][inside & (numbers[here] < DOUBTFUL)] = 0
-                if cover is not None:
-                    cover[plot[::SITE, ::SITE] > 0] = 0
-                break
+        if _cover(pixels, numbers, plot, taken, rng) and cover is not None:
+            cover[plot[::SITE, ::SITE] > 0] = 0
 
 
 def _greenness(pixels: np.ndarray) -> np.ndarray:

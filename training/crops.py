@@ -121,10 +121,14 @@ class SceneCrops:
 
 
 def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
-    if rng.random() < 0.15:  # some pictures stay as they are, since most real ones are ordinary
+    if rng.random() < 0.3:  # some pictures stay as they are, since most real ones are ordinary
         return
     if trust >= 0.8 and rng.random() < 0.15:
         augmentations.repaint_roofs(crop.pixels, crop.numbers, rng)
+    if trust >= 0.5 and rng.random() < 0.08:
+        augmentations.add_glare(crop.pixels, crop.numbers, rng)
+    if crop.cover is None and trust >= 0.5 and rng.random() < 0.5:
+        augmentations.open_courtyards(crop.pixels, crop.numbers, rng)
     if trust >= 0.5 and rng.random() < 0.1:
         augmentations.remove_buildings(crop.pixels, crop.numbers, crop.cover, rng)
     if rng.random() < 0.1:
@@ -144,16 +148,15 @@ def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
 class Crops:
     """Examples from all scenes. `taught` takes the labels that the teacher has corrected, and its probabilities."""
 
-    def __init__(self, grid: GridRule, taught: bool, strictness: float = 3) -> None:
-        """Without `taught`, a scene's share is scaled by its trust to the power of `strictness`."""
+    def __init__(self, grid: GridRule, taught: bool, strictness: float = 1.5) -> None:
+        """Unless it is taught, a scene's share is scaled by its trust to the power of `strictness`."""
         self.grid = grid
-        scenes = [scene for scene in SCENES if taught or scene.trust]
+        scenes = [scene for scene in SCENES if scene.trust or (taught and scene.is_taught)]
         with ThreadPoolExecutor() as pool:
             self.scenes = list(pool.map(lambda scene: SceneCrops(scene, taught), scenes))
         # Until they are corrected, loose labels would teach their offsets and their gaps.
-        shares = np.array(
-            [scene.share * (1 if taught else min(scene.trust, MOST_TRUST) ** strictness) for scene in scenes]
-        )
+        trusts = [1 if each.cover is not None else min(each.scene.trust, MOST_TRUST) for each in self.scenes]
+        shares = np.array([scene.share for scene in scenes]) * np.power(trusts, strictness)
         self.shares = shares / shares.sum()
 
     def example(self, rng: np.random.Generator, side: int) -> Example:

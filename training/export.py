@@ -1,4 +1,4 @@
-"""Turn trained weights into the `footprints` or `precise` preset, with object scores from the validation strips."""
+"""Turn trained weights into the `footprints` or `precise` preset."""
 
 import argparse
 from collections.abc import Iterable
@@ -11,9 +11,8 @@ from drf.geometry.polygons import affine, rasterize_window
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
 from drf.jobs.detection import label_cells
-from drf.jobs.opening import default_guide
 from drf.learning.shortcuts import with_shortcuts
-from drf.models.file import preset_path, save_model
+from drf.models.file import choose_model, preset_path, save_model
 from drf.models.head import HeadModel
 from drf.models.model import Card
 from drf.models.network import NetworkModel
@@ -29,11 +28,10 @@ from .crops import Crops
 from .encoder import BLOCKS, FED_LAYERS
 from .groups import build
 from .scenes import DEFAULT_GRID, ENCODER_GRID
-from .sparse import encoder
 from .torch_network import SCOUT
 from .validation import JUDGED, strip
 
-# These four were chosen on the validation strips, by the sum of IoU and per-building F1.
+# These four were chosen on the validation strips, by the sum of IoU and per-building F1, for an earlier network.
 STRENGTH = 0.25
 WALL = 0.7
 OFFSET = 0.0
@@ -60,16 +58,16 @@ def footprints(name: str) -> NetworkModel:
     network = group["main"]
     card = Card(DEFAULT_GRID, credits=CREDITS)
     model = NetworkModel(card, tuple(network.layers), _rounded(network.export()), STRENGTH, WALL, OFFSET)
-    pictures, _, _ = next(Crops(DEFAULT_GRID, taught=False, strictness=0).batches(0, SHORTCUT_CROPS, SHORTCUT_SIDE))
+    pictures, _, _ = next(Crops(DEFAULT_GRID, taught=True, strictness=0).batches(0, SHORTCUT_CROPS, SHORTCUT_SIDE))
     gated = [len(network.layers) + number for number in GATED_LAYERS]
     return with_shortcuts(model, SCOUT, _rounded(group["scout"].export()), gated, list(pictures))
 
 
 def precise(name: str) -> HeadModel:
-    """Return the trained head as a model, ready to run with the bundled `footprints` as its guide."""
+    """Return the trained head as a model, with the object scores of the bundled `footprints`."""
     head = build("head", name)["main"]
     return HeadModel(
-        Card(ENCODER_GRID, credits=CREDITS),
+        replace(choose_model().card, grid=ENCODER_GRID, credits=CREDITS),
         tuple(head.network.layers),
         _rounded(head.export()),
         STRENGTH,
@@ -77,8 +75,6 @@ def precise(name: str) -> HeadModel:
         OFFSET,
         depths=BLOCKS,
         fed=FED_LAYERS,
-        encoder=encoder(),
-        guide=default_guide(),
     )
 
 
@@ -129,5 +125,5 @@ if __name__ == "__main__":
     parser.add_argument("preset", choices=("footprints", "precise"))
     parser.add_argument("name", help="of the weights")
     args = parser.parse_args()
-    model = footprints(args.name) if args.preset == "footprints" else precise(args.name)
-    save_model(with_object_scores(model), preset_path(args.preset))
+    model = with_object_scores(footprints(args.name)) if args.preset == "footprints" else precise(args.name)
+    save_model(model, preset_path(args.preset))

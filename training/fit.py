@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument("name", help="of the checkpoint, and of the weights that are written beside it")
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--start", help="the name of the weights to go on from")
+    parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates; less for a short run")
     parser.add_argument("--taught", action="store_true", help="use the teacher's labels")
     parser.add_argument("--repeat", action="store_true", help="use each batch twice, where the GPU waits for crops")
     args = parser.parse_args()
@@ -85,7 +86,7 @@ def main() -> None:
     torch.manual_seed(0)
     random.seed(0)
     group = build(args.kind, args.start)
-    optimisers = optimisers_for(group)
+    optimisers = optimisers_for(group, args.rate)
     checkpoint = WORK / f"{args.name}.pt"
     minutes = 0.0
     steps = 0

@@ -45,11 +45,11 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     return x
 
 
-def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
-    """Return Muon for the kernels without a bias, and AdamW for the rest."""
+def optimisers_for(model: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """Return Muon for the kernels without a bias, and AdamW for the rest. `rate` scales their learning rates."""
     kernels = [part.weight for part in model.modules() if isinstance(part, nn.Conv2d) and part.bias is None]
     rest = [each for each in model.parameters() if not any(each is kernel for kernel in kernels)]
-    return [Muon(kernels, 0.006, 0.03), torch.optim.AdamW(rest, 2e-3, weight_decay=0.01)]
+    return [Muon(kernels, 0.006 * rate, 0.03), torch.optim.AdamW(rest, 2e-3 * rate, weight_decay=0.01)]
 
 
 def step(optimisers: list[torch.optim.Optimizer], number: int, done: float) -> None:

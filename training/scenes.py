@@ -18,7 +18,6 @@ VALIDATION = (0.46, 0.54)
 DOUBTFUL = 65534
 NO_DATA = 65535
 GREY = 128
-TAUGHT_BELOW = 0.6
 
 Image.MAX_IMAGE_PIXELS = None
 
@@ -41,8 +40,8 @@ class Scene:
 
     @property
     def is_taught(self) -> bool:
-        """Whether its labels are missing, or loose enough to be worth the teacher's time."""
-        return self.trust < TAUGHT_BELOW
+        """Whether the teacher has labelled it, or corrected its labels."""
+        return self.path("corrected", "npz").exists()
 
     @cached_property
     def extent_m(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Run the teacher over the scenes whose labels are missing or loose, and save its cover and the corrected labels."""
+"""Run the teacher over scenes whose labels are missing or loose, and save its cover and the corrected labels."""
 
 import argparse
 from itertools import product
@@ -32,11 +32,12 @@ def _blank_unlabelled_windows(pixels: np.ndarray, numbers: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="of the head's weights")
+    parser.add_argument("scenes", nargs="+", choices=[scene.name for scene in SCENES if scene.trust < 1])
     parser.add_argument("--views", type=int, default=1, help="how many mirrored views are averaged")
     args = parser.parse_args()
     head = build("head", args.name)
-    for scene in reversed(SCENES):
-        if scene.is_taught and not scene.path("corrected", "npz").exists():
+    for scene in SCENES:
+        if scene.name in args.scenes and not scene.is_taught:
             pixels, numbers = on_grid(scene, head.grid.metres(scene.native_m))
             if scene.trust:
                 _blank_unlabelled_windows(pixels, numbers)

@@ -270,7 +270,9 @@ class Detection:
     def _draw(self, cells: Cells) -> Objects:
         settings = self.settings
         merging = self.model.card.merging
-        return draw_objects(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
+        # Rounded, so that a projection's scale error changes no outline.
+        metres = round(self.ortho.grid.metres, 2)
+        return draw_objects(cells, settings.outline, settings.threshold, self._cell, metres, merging)
 
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
         """Clip polygons to the region, convert them to `crs`, add their fields, and drop the small and the doubtful.

@@ -14,7 +14,7 @@ from ..runtime.workers import Workers
 #: The estimate rests on at most this many blocks, and on no more than one in `_BLOCKS_PER_SAMPLE`. Set by judgement.
 _MAX_SAMPLED_BLOCKS = 64
 _BLOCKS_PER_SAMPLE = 2
-#: All other work on a block takes as long as the encoder does for this many tokens. Measured on the training scenes.
+#: All other work on a block takes as long as the encoder does for this many tokens. Estimated from their arithmetic.
 _OVERHEAD_TOKENS = 40
 #: From this time on, adapting and then detecting is much the quicker way. Set by judgement.
 LONG_SECONDS = 600

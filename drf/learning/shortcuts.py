@@ -15,7 +15,7 @@ from ..network.shortcuts import Shortcuts
 from ..progress import SILENT
 
 #: The scout, and each gate, may skip this share of the patches in which the network finds something.
-#: Chosen on the validation strips, where they cost under 0.001 IoU together.
+#: Set by judgement.
 SKIPPED_SHARE = 0.001
 #: The precision of the prior on a gate's weights. Not tuned.
 _RIDGE = 10

@@ -17,6 +17,7 @@ from ..network.architecture import SITE
 MAX_CANDIDATES = 256
 #: The most points that are laid over a region in search of them.
 _MAX_LATTICE_POINTS = 200_000
+_INSET_PIXELS = 0.25
 #: A block's weight if the default model finds nothing in it. One that is a quarter built-up has 0.5 more.
 _EMPTY_WEIGHT = 0.03
 
@@ -32,7 +33,8 @@ def candidate_blocks(region: shapely.Geometry, side: int) -> list[Window]:
     parts, _ = polygon_parts(as_array(region))
     points = shapely.get_coordinates(shapely.point_on_surface(parts))
     if inside.sum() < MAX_CANDIDATES:
-        shrunk = shapely.buffer(region, -side / 4, quad_segs=1)
+        # Shrunk a little, so that no point lies in a block that only touches the region.
+        shrunk = shapely.buffer(region, -_INSET_PIXELS, quad_segs=1)
         points = np.vstack([points, shapely.get_coordinates(shapely.segmentize(shrunk, side * step / 2))])
     places = np.unique(np.vstack([np.column_stack([rows, columns])[inside], points[:, ::-1] // side]), axis=0)
     if len(places) > MAX_CANDIDATES:

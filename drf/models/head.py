@@ -23,11 +23,11 @@ from .network import LossGradient, NetworkModel, caution, name_arrays, read_arra
 #: all of its picture, so a block is never shrunk or moved.
 _BLOCK = 448
 #: The encoder sees the patches in which the guide gives some site this probability, and those within
-#: `_CONTEXT_PATCHES` of them. Both were chosen on the validation strips.
-_GUIDE_LEVEL = 0.05
+#: `_CONTEXT_PATCHES` of them. On the validation strips, levels from 0.05 to 0.2 lie within 0.003 IoU.
+_GUIDE_LEVEL = 0.1
 _CONTEXT_PATCHES = 1
-#: The guide's share of the log-odds, chosen there too.
-_GUIDE_SHARE = 0.25
+#: The guide's share of the log-odds, chosen on the validation strips.
+_GUIDE_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)

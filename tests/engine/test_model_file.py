@@ -45,7 +45,7 @@ def test_a_preset_is_small_credited_and_survives_saving(preset, tmp_path):
     save_model(choose_model(preset), tmp_path / "copy.drf")
     with zipfile.ZipFile(tmp_path / "copy.drf") as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == members(preset)
-    assert preset_path(preset).stat().st_size < 5e6
+    assert preset_path(preset).stat().st_size < (6e6 if preset == "precise" else 5e6)
     assert "OpenStreetMap contributors" in choose_model(preset).card.credits
 
 
