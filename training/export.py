@@ -12,7 +12,7 @@ from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
 from drf.jobs.detection import label_cells
 from drf.learning.shortcuts import with_shortcuts
-from drf.models.file import choose_model, preset_path, save_model
+from drf.models.file import GUIDE, load_model, preset_path, save_model
 from drf.models.head import HeadModel
 from drf.models.model import Card
 from drf.models.network import NetworkModel
@@ -64,10 +64,10 @@ def footprints(name: str) -> NetworkModel:
 
 
 def precise(name: str) -> HeadModel:
-    """Return the trained head as a model, with the object scores of the bundled `footprints`."""
+    """Return the trained head as a model, with the object scores of the bundled guide."""
     head = build("head", name)["main"]
     return HeadModel(
-        replace(choose_model().card, grid=ENCODER_GRID, credits=CREDITS),
+        replace(load_model(GUIDE).card, grid=ENCODER_GRID, credits=CREDITS),
         tuple(head.network.layers),
         _rounded(head.export()),
         STRENGTH,
@@ -122,8 +122,8 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("preset", choices=("footprints", "precise"))
+    parser.add_argument("preset", choices=("footprints", "guide", "precise"))
     parser.add_argument("name", help="of the weights")
     args = parser.parse_args()
-    model = with_object_scores(footprints(args.name)) if args.preset == "footprints" else precise(args.name)
-    save_model(model, preset_path(args.preset))
+    model = precise(args.name) if args.preset == "precise" else with_object_scores(footprints(args.name))
+    save_model(model, GUIDE if args.preset == "guide" else preset_path(args.preset))

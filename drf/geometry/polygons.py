@@ -87,10 +87,13 @@ def explode_dissolved(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     A few parts are one building with annexes. Many are a dissolved layer, and count one by one.
     """
-    parts, owners = polygon_parts(repair_polygons(geometries))
+    # They are taken apart first, since the repair would join parts that share a wall.
+    parts, owners = polygon_parts(geometries)
     dissolved = np.bincount(owners)[owners] > _MAX_BUILDING_PARTS
     starts = first_of_runs(owners) | dissolved
-    return gather_parts(parts, np.cumsum(starts) - 1, starts.sum()), owners[starts]
+    buildings = repair_polygons(gather_parts(parts, np.cumsum(starts) - 1, starts.sum()))
+    has_area = ~shapely.is_empty(buildings)
+    return buildings[has_area], owners[starts][has_area]
 
 
 def has_polygons(geometries: np.ndarray) -> bool:

@@ -270,8 +270,7 @@ class Detection:
     def _draw(self, cells: Cells) -> Objects:
         settings = self.settings
         merging = self.model.card.merging
-        # Rounded, so that a projection's scale error changes no outline.
-        metres = round(self.ortho.grid.metres, 2)
+        metres = self.ortho.grid.metres
         return draw_objects(cells, settings.outline, settings.threshold, self._cell, metres, merging)
 
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:

@@ -51,5 +51,5 @@ def announce_time(
     if model.guide and seconds > LONG_SECONDS:
         progress.note(
             "Adapt (drf:adapt, or `drf adapt` on the command line) takes a few minutes, and makes a fast model "
-            "for this imagery that comes near to precise."
+            "for this imagery, which learns from precise."
         )

@@ -65,7 +65,7 @@ def representatives(features: np.ndarray, weights: np.ndarray, count: int) -> li
 
     Each choice is the one that shortens the weighted distances the most (greedy k-medoids).
 
-    >>> sorted(representatives(np.array([[0.0], [0.1], [0.2], [9.0]]), np.ones(4), 2))
+    >>> sorted(representatives(np.array([[0.0], [0.1], [0.2], [9.0]]), np.array([1, 2, 1, 1]), 2))
     [1, 3]
     """
     scaled = (features - features.mean(0)) / (features.std(0) + 1e-9)

@@ -133,7 +133,7 @@ def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):
     api.detect(ortho, tmp_path / "found.gpkg", area=layer, probability=tmp_path / "p.tif")
     assert iou(polygons_in(tmp_path / "found.gpkg"), shapely.intersection(polygons_in(clean), area)) > 0.97
     with rasterio.open(tmp_path / "p.tif") as raster:
-        assert np.isfinite(raster.read()).sum() * np.prod(raster.res) == pytest.approx(area.area, rel=0.01)
+        assert np.isfinite(raster.read()).sum() == pytest.approx(area.area, rel=0.01)
     with pytest.raises(DrfError, match="lies outside"):
         api.detect(ortho, tmp_path / "found.gpkg", extent=(0, 0, 100, 100))
 
@@ -148,11 +148,8 @@ def test_the_probability_raster_lies_under_the_polygons(town, ortho, tmp_path):
     with rasterio.open(tmp_path / "p.tif") as raster:
         under = np.ravel(list(raster.sample(shapely.get_coordinates(shapely.point_on_surface(town.buildings)))))
         assert np.median(under) > 0.9
-        probability = raster.read(1)
-        assert np.median(probability[1:-1, 1:-1]) < 0.05
-        # Its pixels are tied to the ground, so the outermost may overhang.
-        assert shapely.box(*raster.bounds).covers(forms.WHOLE)
-        assert tuple(raster.bounds) == pytest.approx(forms.WHOLE.bounds, rel=0, abs=raster.res[0])
+        assert np.median(raster.read()) < 0.05
+        assert tuple(raster.bounds) == pytest.approx(forms.WHOLE.bounds)
 
 
 def test_threshold_smallest_area_and_target_crs(ortho, clean, tmp_path):

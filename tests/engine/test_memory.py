@@ -49,6 +49,11 @@ def test_every_form_of_polygons_scores_as_the_file_does(ortho, clean, truth):
         assert api.assess(given, truth) == pytest.approx(api.assess(clean, truth), abs=1e-4)
 
 
+def test_a_terrace_that_is_collected_into_one_feature_counts_house_by_house():
+    houses = [shapely.box(6 * number, 0, 6 * number + 6, 10) for number in range(12)]
+    assert api.assess(shapely.multipolygons(houses), houses)["object_f1"] == 1
+
+
 def test_properties_are_kept():
     more = [{"blob": b"\x00", "real": np.float32(0.5), "day": date(2020, 2, 29)}, {"real": np.nan}, {}]
     rows = [one | other for one, other in zip(PROPERTIES, more, strict=True)]
