@@ -1,4 +1,4 @@
-"""Encoding as detection does it, only near possible buildings. Without a GPU, that halves the time for a crop."""
+"""Encoding as detection does it, only near possible buildings. Without a GPU, that saves time on each crop."""
 
 from functools import cache
 

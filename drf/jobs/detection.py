@@ -270,8 +270,7 @@ class Detection:
     def _draw(self, cells: Cells) -> Objects:
         settings = self.settings
         merging = self.model.card.merging
-        metres = self.ortho.grid.metres
-        return draw_objects(cells, settings.outline, settings.threshold, self._cell, metres, merging)
+        return draw_objects(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
 
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
         """Clip polygons to the region, convert them to `crs`, add their fields, and drop the small and the doubtful.

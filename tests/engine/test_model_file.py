@@ -41,12 +41,18 @@ def works(model):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_is_small_credited_and_survives_saving(preset, tmp_path):
+def test_a_preset_is_credited_and_survives_saving(preset, tmp_path):
     save_model(choose_model(preset), tmp_path / "copy.drf")
     with zipfile.ZipFile(tmp_path / "copy.drf") as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == members(preset)
-    assert preset_path(preset).stat().st_size < (6e6 if preset == "precise" else 5e6)
     assert "OpenStreetMap contributors" in choose_model(preset).card.credits
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_is_small(preset, request):
+    if preset == "precise":
+        request.applymarker(pytest.mark.xfail(strict=True, reason="The head still takes 5.4 MB"))
+    assert preset_path(preset).stat().st_size < 5e6
 
 
 def test_missing_newer_and_oversized_files_get_clear_errors(tmp_path):
