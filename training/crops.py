@@ -22,8 +22,8 @@ Example = tuple[np.ndarray, np.ndarray, np.ndarray]
 CELL = 32
 LARGE_ROOF_M2 = 1500
 #: A building under this area counts more, up to `MOST_WEIGHT` times. Without it, sheds are missed.
-SMALL_BUILDING_M2 = 70
-MOST_WEIGHT = 3.0
+SMALL_BUILDING_M2 = 100
+MOST_WEIGHT = 4.0
 #: Where a scene's labels merge attached buildings, "no outline" inside a building counts this much.
 MERGED_WEIGHT = 0.3
 #: The teacher's buildings, as hard labels, count this much against its probabilities.

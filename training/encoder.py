@@ -1,9 +1,8 @@
 """The frozen encoder, and the head on it: a network like the default's, with tokens added to its layers at 1/16."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -28,6 +27,8 @@ WINDOW = 512
 #: The blocks whose outputs the head sees.
 BLOCKS = (4, 8, 12)
 TOKEN_CHANNELS = 768
+#: A batch is encoded in this many parts.
+SIZE_GROUPS = 3
 PROJECTED_CHANNELS = 256
 TOKEN_DROPOUT = 0.1
 FEED_START_SCALE = 0.3
@@ -40,46 +41,47 @@ def _encoder() -> nn.Module:
     return AutoModel.from_pretrained(ENCODER, revision=REVISION).eval().to(DEVICE, PRECISION)
 
 
-def _encode(scaled: Tensor, blocks: list[int]) -> Tensor:
-    rows, columns = (side // ENCODER_PATCH for side in scaled.shape[2:])
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):  # cuDNN's attention would compile anew for each size
-        states = _encoder()(scaled, output_hidden_states=True).hidden_states
+def _encode(embedded: Tensor, seen: Tensor) -> Tensor:
+    """Return the normalised outputs of `BLOCKS` side by side, for the patches whose numbers are `seen`."""
     # The first token stands for the whole picture.
-    stacked = torch.stack([states[number][:, 1:] for number in blocks])
-    return nn.functional.layer_norm(stacked, (TOKEN_CHANNELS,)).unflatten(2, (rows, columns))
+    states = torch.cat([embedded[:, :1], embedded[:, 1:].take_along_dim(seen[..., None], 1)], 1)
+    taken = []
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):  # cuDNN's attention would compile anew for each size
+        for number, block in enumerate(_encoder().get_submodule("encoder.layer").children(), 1):
+            states = block(states)
+            if number in BLOCKS:
+                taken.append(nn.functional.layer_norm(states[:, 1:], (TOKEN_CHANNELS,)))
+    return torch.cat(taken, -1)
 
 
 @torch.no_grad()
-def tokens_of(pixels: Tensor, blocks: list[int], seam: int = 0) -> dict[int, Tensor]:
-    """Return each block's normalised tokens, shaped (count, rows / 16, columns / 16, channels).
+def tokens_of(pixels: Tensor, kept: Tensor | None = None) -> Tensor:
+    """Return the tokens of `BLOCKS` side by side, shaped (count, rows / 16, columns / 16, channels).
 
-    With `seam`, the rows of tokens above and below it are encoded apart, as neighbouring windows are in detection.
+    With a mask of the patches that are `kept`, the others are 0 and are hardly seen, as in detection.
     """
-    size = [side // PATCH * ENCODER_PATCH for side in pixels.shape[1:3]]
+    count = len(pixels)
+    rows, columns = (side // PATCH for side in pixels.shape[1:3])
+    size = (rows * ENCODER_PATCH, columns * ENCODER_PATCH)
     shrunk = nn.functional.interpolate(pixels.permute(0, 3, 1, 2).float(), size, mode="bilinear")
-    scaled = ((shrunk / 255 - MEAN) / DEVIATION).to(PRECISION)
-    borders = sorted({0, seam * ENCODER_PATCH, size[0]})
-    parts = [_encode(scaled[:, :, top:bottom], blocks) for top, bottom in pairwise(borders)]
-    return dict(zip(blocks, torch.cat(parts, 2), strict=True))
-
-
-def with_gaps(tokens: dict[int, Tensor]) -> dict[int, Tensor]:
-    """Clear the tokens on random ground, about a third of all, as detection does where it expects no building."""
-    count, rows, columns, _ = next(iter(tokens.values())).shape
-    noise = nn.functional.interpolate(torch.randn(count, 1, 6, 6, device=DEVICE), (rows, columns), mode="bilinear")
-    kept = (noise > -0.3).permute(0, 2, 3, 1)
-    return {number: each * kept for number, each in tokens.items()}
+    embedded = _encoder().get_submodule("embeddings")(((shrunk / 255 - MEAN) / DEVIATION).to(PRECISION))
+    kept = torch.ones(count, rows * columns, device=DEVICE) if kept is None else kept.flatten(1).float()
+    tokens = embedded.new_zeros(count, rows * columns, len(BLOCKS) * TOKEN_CHANNELS)
+    # Pictures that keep about as many patches go together, and each is filled up to the largest number among them.
+    counts, order = kept.sum(1).sort()
+    for group, group_counts in zip(order.chunk(SIZE_GROUPS), counts.cpu().chunk(SIZE_GROUPS), strict=True):
+        seen = kept[group].topk(max(1, int(group_counts[-1]))).indices
+        tokens[group[:, None], seen] = _encode(embedded[group], seen)
+    return (tokens * kept[..., None].to(PRECISION)).unflatten(1, (rows, columns))
 
 
 class Head(nn.Module):
-    def __init__(self, blocks: tuple[int, ...], layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__()
-        #: The blocks of the encoder whose outputs it sees.
-        self.blocks = blocks
         self.network = Network(layers)
         self.projection = nn.Sequential(
             nn.Dropout2d(TOKEN_DROPOUT),
-            nn.Conv2d(len(blocks) * TOKEN_CHANNELS, PROJECTED_CHANNELS, 1, bias=False),
+            nn.Conv2d(len(BLOCKS) * TOKEN_CHANNELS, PROJECTED_CHANNELS, 1, bias=False),
             nn.BatchNorm2d(PROJECTED_CHANNELS, momentum=0.02),
             nn.ReLU(),
         )
@@ -96,7 +98,7 @@ class Head(nn.Module):
         kernel, *feeds = (each.weight.permute(2, 3, 1, 0) for each in (projection, *self.feeds))
         return self.network.export() + [each.detach().cpu().numpy() for each in (kernel, projection.bias, *feeds)]
 
-    def forward(self, x: Tensor, tokens: Mapping[int, Tensor]) -> Tensor:
-        projected = self.projection(torch.cat([tokens[number] for number in self.blocks], -1).permute(0, 3, 1, 2))
+    def forward(self, x: Tensor, tokens: Tensor) -> Tensor:
+        projected = self.projection(tokens.permute(0, 3, 1, 2))
         added = {number: feed(projected) for number, feed in zip(FED_LAYERS, self.feeds, strict=True)}
         return self.network.outputs(x, added)[-1]

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import random
 import time
 from collections.abc import Iterator
 
@@ -16,6 +15,7 @@ from drf.network.losses import DICE_SMOOTHING, DICE_WEIGHTS, ENTROPY_WEIGHT
 
 from .crops import Crops
 from .groups import GROUPS, Group, build
+from .guided import guided_batches
 from .optimisers import optimisers_for, step
 from .scenes import WORK
 from .tokens import stored_batches
@@ -38,23 +38,11 @@ class Batches(IterableDataset):
             yield [torch.from_numpy(pixels), torch.from_numpy(wanted).half(), torch.from_numpy(weights).half()]
 
 
-def _transposed(pixels: Tensor, wanted: Tensor, weights: Tensor) -> list[Tensor]:
-    """Mirror a batch in its diagonal, which swaps east and south."""
-    swapped = [torch.stack([each[..., output] for output in (0, 2, 1)], -1) for each in (wanted, weights)]
-    return [each.transpose(1, 2).contiguous() for each in (pixels, *swapped)]
-
-
-def _batches(group: Group, taught: bool, repeat: bool) -> Iterator[list[Tensor]]:
+def _batches(group: Group, taught: bool) -> Iterator[list[Tensor]]:
     dataset = Batches(Crops(group.grid, taught), group)
     workers = len(os.sched_getaffinity(0)) - 2 if DEVICE == "cuda" else 0
-    earlier = []
     for batch in DataLoader(dataset, batch_size=None, num_workers=workers, pin_memory=DEVICE == "cuda"):
-        moved = [each.to(DEVICE, non_blocking=True) for each in batch]
-        yield moved
-        if repeat:
-            earlier.append(moved)
-            if len(earlier) > 50:
-                yield _transposed(*earlier.pop(0))
+        yield [each.to(DEVICE, non_blocking=True) for each in batch]
 
 
 def loss(logits: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
@@ -79,12 +67,11 @@ def main() -> None:
     parser.add_argument("--start", help="the name of the weights to go on from")
     parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rates; less for a short run")
     parser.add_argument("--taught", action="store_true", help="use the teacher's labels")
-    parser.add_argument("--repeat", action="store_true", help="use each batch twice, where the GPU waits for crops")
+    parser.add_argument("--guide", help="the name of the networks that choose which patches a head sees, on a GPU")
     args = parser.parse_args()
     cv2.setNumThreads(0)
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
-    random.seed(0)
     group = build(args.kind, args.start)
     optimisers = optimisers_for(group, args.rate)
     checkpoint = WORK / f"{args.name}.pt"
@@ -99,7 +86,9 @@ def main() -> None:
     if args.kind == "head" and DEVICE == "cpu":
         batches = ([each.to(DEVICE) for each in batch] for batch in stored_batches(steps))
     else:
-        batches = _batches(group, args.taught, args.repeat)
+        batches = _batches(group, args.taught)
+        if args.guide:
+            batches = guided_batches(batches, build("networks", args.guide))
     next(batches)  # so that loading the scenes is not counted as training
     while minutes < args.minutes:
         until = min(args.minutes, minutes + MINUTES_PER_CHECKPOINT)

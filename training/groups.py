@@ -1,6 +1,5 @@
 """The groups of networks that are trained. The members of a group learn side by side, from the same batches."""
 
-import random
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from drf.imagery.grid import GridRule
 from drf.network.architecture import LAYERS, Layer
 
-from .encoder import BLOCKS, TOKEN_CHANNELS, WINDOW, Head, tokens_of, with_gaps
+from .encoder import WINDOW, Head, tokens_of
 from .scenes import DEFAULT_GRID, ENCODER_GRID, WORK
 from .torch_network import DEVICE, PRECISION, SCOUT, Network, as_input, autocast
 
@@ -24,10 +23,6 @@ def _widened(widths: dict[int, int]) -> list[Layer]:
 _WIDER_WHEN_COARSE = _widened({96: 112, 128: 160})
 #: The small network with more context: wider at 1/16 and 1/32, and two layers deeper at 1/32.
 DEEPER = (*_WIDER_WHEN_COARSE[:11], Layer(160), Layer(160, skip=10), *_WIDER_WHEN_COARSE[11:])
-#: Where a batch's windows meet, in tokens; 0 for nowhere. They are few, since each size has its own GPU kernels.
-SEAMS = (0, 0, 0, 12, 20)
-#: The share of the batches in which some tokens are left out.
-GAPS_SHARE = 0.25
 
 
 class Group(nn.ModuleDict):
@@ -51,7 +46,7 @@ class Heads(Group):
     """The head on the encoder, which is also the teacher."""
 
     side = WINDOW
-    batch = 32
+    batch = 24
     grid = ENCODER_GRID
 
     def load(self, name: str) -> None:
@@ -61,14 +56,8 @@ class Heads(Group):
         (self["main"] if is_head else self.get_submodule("main.network")).load_state_dict(state)
 
     def forward(self, pixels: Tensor, stored: Tensor | None = None) -> dict[str, Tensor]:
-        """`stored` has the tokens of `BLOCKS` side by side, if the encoder has run already."""
-        if stored is None:
-            blocks = sorted({number for head in self.values() for number in head.blocks})
-            tokens = tokens_of(pixels, blocks, random.choice(SEAMS) if self.training else 0)
-            if self.training and random.random() < GAPS_SHARE:
-                tokens = with_gaps(tokens)
-        else:
-            tokens = dict(zip(BLOCKS, stored.to(PRECISION).split(TOKEN_CHANNELS, -1), strict=True))
+        """`stored` has the tokens, if the encoder has run already."""
+        tokens = tokens_of(pixels) if stored is None else stored.to(PRECISION)
         x = as_input(pixels)
         with autocast():
             return {member: head(x, tokens).float() for member, head in self.items()}
@@ -88,7 +77,7 @@ class Networks(Group):
 
 
 GROUPS: dict[str, Callable[[], Group]] = {
-    "head": lambda: Heads({"main": Head(BLOCKS, DEEPER)}),
+    "head": lambda: Heads({"main": Head(DEEPER)}),
     "networks": lambda: Networks({"main": Network(DEEPER), "scout": Network(SCOUT)}),
 }
 

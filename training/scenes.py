@@ -81,7 +81,7 @@ class Scene:
 SCENES = (
     Scene("train/inria", 0.24, 0.8, offset_m=1.5),
     Scene("train/pardubice", 0.12, 0.5, offset_m=2.5, party_walls=True),
-    Scene("train/boston", 0.08, 0.6, offset_m=2.0),
+    Scene("train/boston", 0.1, 0.6, offset_m=2.0),
     Scene("train/molndal", 0.055, 0.55, offset_m=2.5, party_walls=True),
     Scene("train/hot", 0.05, 0.85, offset_m=0.7, party_walls=True),
     Scene("train/accra", 0.045, 0.8, offset_m=0.7),
@@ -92,10 +92,10 @@ SCENES = (
     Scene("train/tartu", 0.035, 0.35, offset_m=3.5),
     Scene("train/rio", 0.01, 0.35, offset_m=2.0),
     Scene("train/usgs-negatives", 0.055, 1.0),
-    Scene("train/forest-luxembourg", 0.012, 1.0),
+    Scene("train/forest-luxembourg", 0.02, 1.0),
     Scene("train/harbour", 0.012, 1.0),
     Scene("train/forest-us", 0.005, 1.0),
-    Scene("unlabelled/california", 0.055, 0.0),
+    Scene("unlabelled/california", 0.085, 0.0),
     Scene("unlabelled/usgs", 0.08, 0.0),
     Scene("unlabelled/geneva", 0.02, 0.0),
 )

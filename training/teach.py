@@ -10,6 +10,7 @@ from .encoder import WINDOW
 from .groups import build
 from .predict import on_grid, predict
 from .scenes import DOUBTFUL, GREY, SCENES, Scene
+from .torch_network import DEVICE
 
 #: AVIF's quality for the cover.
 COVER_QUALITY = 45
@@ -39,7 +40,7 @@ def main() -> None:
     for scene in SCENES:
         if scene.name in args.scenes and not scene.is_taught:
             pixels, numbers = on_grid(scene, head.grid.metres(scene.native_m))
-            if scene.trust:
+            if scene.trust and DEVICE == "cpu":
                 _blank_unlabelled_windows(pixels, numbers)
             maps = predict(head, pixels, args.views)["main"]
             _save(scene, numbers, (maps * 255).round().byte().cpu().numpy())
