@@ -15,14 +15,13 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasterio.warp import transform as project
 
 from drf.geometry.polygons import affine
+from drf.imagery.grid import GROUND_PERIOD
 from drf.io.mosaic import _sheet_info, _vrt, open_raster
 from drf.io.vectors import read_shapes
 from scripts.town import CRS, PIXEL
 from tests.helpers import NORTH, WEST, columns_in, iou, polygons_in, town_box, write_raster
 
 SAME, ALIKE = 0.98, 0.85
-#: Grey is another picture, not another form: the town's red roofs are as bright as its lawns.
-IN_GREY = 0.75
 WHOLE = town_box(0, 0, 320, 320)
 #: The picture that is left inside a collar. Its slanting sides cut through houses.
 INSIDE = shapely.Polygon([(WEST + x, NORTH - y) for x, y in [(40, 0), (320, 0), (320, 270), (0, 315), (0, 130)]])
@@ -104,6 +103,9 @@ for name, crs in {
 def mercator_far_north(town, folder):
     (x,), (y,) = project("EPSG:4326", "EPSG:3857", [19.0], [69.6])
     size = PIXEL / np.cos(np.radians(69.6))
+    # By whole periods of the working grid, so that it falls on the same pixels.
+    period = 3.5 * GROUND_PERIOD * size
+    x, y = (value - (value - town_value / PIXEL * size) % period for value, town_value in ((x, WEST), (y, NORTH)))
     moved = Affine(size, 0, x, 0, -size, y)
     return Form(write_raster(folder / "a.tif", town.pixels, moved, "EPSG:3857"), moved=moved)
 
@@ -162,7 +164,7 @@ def palette(town, folder):
 
 @form
 def grey(town, folder):
-    return Form(plain(town, folder, town.pixels.mean(0, keepdims=True).astype(np.uint8)), IN_GREY)
+    return Form(plain(town, folder, town.pixels.mean(0, keepdims=True).astype(np.uint8)), ALIKE)
 
 
 @form
@@ -245,7 +247,7 @@ def enlarged_panchromatic(town, folder):
             warped(town, CRS, resolution=0.15)[0].sum(0, "u2", keepdims=True),
             town.transform * Affine.scale(0.6),
         ),
-        IN_GREY,
+        ALIKE,
     )
 
 

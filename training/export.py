@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from drf.field.learning import newton
 from drf.geometry.polygons import affine, rasterize_window
@@ -12,7 +13,7 @@ from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
 from drf.jobs.detection import label_cells
 from drf.learning.shortcuts import with_shortcuts
-from drf.models.file import GUIDE, load_model, preset_path, save_model
+from drf.models.file import choose_model, preset_path, save_model
 from drf.models.head import HeadModel
 from drf.models.model import Card
 from drf.models.network import NetworkModel
@@ -48,8 +49,8 @@ RIDGE = 2
 
 
 def _rounded(weights: Iterable[np.ndarray]) -> list[np.ndarray]:
-    """Half precision loses nothing that shows, and leaves zeros that the file's compression removes."""
-    return [np.ascontiguousarray(each, np.float16).astype(np.float32) for each in weights]
+    """Round to bfloat16, in which they were trained. That leaves zeros, which the file's compression removes."""
+    return [torch.from_numpy(each).bfloat16().float().contiguous().numpy() for each in weights]
 
 
 def footprints(name: str) -> NetworkModel:
@@ -64,10 +65,10 @@ def footprints(name: str) -> NetworkModel:
 
 
 def precise(name: str) -> HeadModel:
-    """Return the trained head as a model, with the object scores of the bundled guide."""
+    """Return the trained head as a model, with the object scores of the bundled `footprints`."""
     head = build("head", name)["main"]
     return HeadModel(
-        replace(load_model(GUIDE).card, grid=ENCODER_GRID, credits=CREDITS),
+        replace(choose_model().card, grid=ENCODER_GRID, credits=CREDITS),
         tuple(head.network.layers),
         _rounded(head.export()),
         STRENGTH,
@@ -122,8 +123,8 @@ def with_object_scores(model: NetworkModel, scenes: tuple[str, ...] = JUDGED) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("preset", choices=("footprints", "guide", "precise"))
+    parser.add_argument("preset", choices=("footprints", "precise"))
     parser.add_argument("name", help="of the weights")
     args = parser.parse_args()
-    model = precise(args.name) if args.preset == "precise" else with_object_scores(footprints(args.name))
-    save_model(model, GUIDE if args.preset == "guide" else preset_path(args.preset))
+    model = with_object_scores(footprints(args.name)) if args.preset == "footprints" else precise(args.name)
+    save_model(model, preset_path(args.preset))

@@ -27,7 +27,7 @@ def _picture(pixels: np.ndarray) -> Picture:
 
 
 def guided_patches(pixels: np.ndarray) -> np.ndarray:
-    """Return a mask of the patches that detection would encode, with the bundled guide."""
+    """Return a mask of the patches that detection would encode, with the bundled `footprints` as its guide."""
     return near_buildings(_guide().outputs(_picture(pixels)))
 
 

@@ -1,7 +1,5 @@
 """Rectangles of pixels, and the blocks of windows that a raster is cut into."""
 
-import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -67,25 +65,19 @@ class Window(NamedTuple):
         return slice(top, max(top, bottom)), slice(left, max(left, right))
 
 
-def blocks(region: shapely.Geometry, shape: tuple[int, int], unit: int) -> list[list[Window]]:
-    """Return rows of blocks of at most about `shape` that cover `region`, with corners on multiples of `unit`.
+def blocks(region: shapely.Geometry, side: int, unit: int) -> list[list[Window]]:
+    """Return rows of blocks of at most about `side` that cover `region`, with corners on multiples of `unit`.
 
-    Each block is made of whole windows, and shrunk to the part of the region that it holds.
+    Each block is made of whole windows, and shrunk to the part of the region that it holds. Their borders lie on
+    multiples of their side, so a place has the same context whatever the region.
     """
     window_side = round_up(WINDOW, unit)
-    bounds = Window.around(region, window_side)
-
-    def cuts(start: int, end: int, block_side: int) -> list[int]:
-        """Return the edges of blocks along one axis, with the windows shared out evenly."""
-        window_count = (end - start) // window_side
-        block_count = math.ceil(window_count / max(1, block_side // window_side))
-        return [start + window_count * number // block_count * window_side for number in range(block_count + 1)]
-
-    rows = cuts(bounds.top, bounds.bottom, shape[0])
-    columns = cuts(bounds.left, bounds.right, shape[1])
+    side = max(1, side // window_side) * window_side
+    bounds = Window.around(region, side)
+    lefts = np.arange(bounds.left, bounds.right, side)
     plan = []
-    for top, bottom in pairwise(rows):
-        strip = shapely.intersection(region, shapely.box(bounds.left, top, bounds.right, bottom))
-        parts = shapely.intersection(strip, shapely.box(columns[:-1], top, columns[1:], bottom))
+    for top in range(bounds.top, bounds.bottom, side):
+        strip = shapely.intersection(region, shapely.box(bounds.left, top, bounds.right, top + side))
+        parts = shapely.intersection(strip, shapely.box(lefts, top, lefts + side, top + side))
         plan.append([Window.around(part, unit) for part in parts if part.area > 0])
     return [row for row in plan if row]

@@ -24,7 +24,7 @@ _SCALE_TOLERANCE = 0.05
 #: Resampling ratios are rounded to this many steps between one power of two and the next.
 _STEPS_PER_OCTAVE = 12
 #: A grid that is tied to the ground repeats after this many pixels: a multiple of every model's windows and blocks.
-GROUND_PERIOD = 1792
+GROUND_PERIOD = 7168
 #: The CRS's origin is rounded down to a raster pixel's corner after adding this. Real rasters lie a whole, a half or
 #: another simple fraction of a pixel from that origin, where rounding errors would tip the result either way.
 _ANCHOR_ROUNDING = 0.4714

@@ -23,12 +23,8 @@ GREY = 128
 
 # The numbers below were set by judgement.
 
-#: Blocks are kept small enough that their samples take no more memory than this.
-_MAX_BYTES_PER_READ = 32e6
-#: A small raster is cut into about this many blocks, so that it too keeps several cores busy.
-_MIN_BLOCK_COUNT = 8
-#: It is not cut into blocks with a shorter side than this, in working pixels.
-_SMALL_BLOCK = 768
+#: A block's side is halved if its samples would take more memory than this.
+_MAX_BYTES_PER_READ = 64e6
 #: A working pixel is valid if no-data makes up less of it than this, out of 255.
 _NO_DATA_SHARE_LIMIT = 3
 #: A byte this near to 0 or 255 counts as black or white.
@@ -129,19 +125,12 @@ class Ortho:
     def blocks(self, side: int, unit: int, ground: shapely.Geometry | None = None) -> list[list[Window]]:
         """Return rows of blocks of up to `side`² pixels over `ground` or the region, with corners on `unit`s.
 
-        The blocks do not depend on the number of workers, so neither do the results.
+        The blocks depend neither on the number of workers nor on how the raster is stored, so nor do the results.
         """
-        info = self.source.info
-        band_count = len(self.radiometry.channels) + len(self.radiometry.masks)
-        bytes_per_pixel = band_count * info.dtype.itemsize * math.prod(self.grid.ratios)
-        memory_limit = _MAX_BYTES_PER_READ / bytes_per_pixel
-        parallel_limit = max(_SMALL_BLOCK**2, self.region.area / _MIN_BLOCK_COUNT)
-        block_pixels = int(min(side**2, memory_limit, parallel_limit))
-        height = math.isqrt(block_pixels)
-        if info.striped:  # wide, low blocks decode each strip the fewest times
-            region_width = Window.around(self.region, WINDOW).shape[1]
-            height = min(height, max(2 * WINDOW, block_pixels // region_width))
-        return blocks(ground or self.region, (height, block_pixels // height), unit)
+        bytes_per_pixel = len(self.radiometry.channels) * self.source.info.dtype.itemsize * math.prod(self.grid.ratios)
+        if side**2 * bytes_per_pixel > _MAX_BYTES_PER_READ:
+            side //= 2
+        return blocks(ground or self.region, side, unit)
 
     def read(self, window: Window) -> Picture:
         """Return any window of the working grid. What lies off the raster is not valid."""

@@ -13,7 +13,7 @@ from .source import CACHE_BYTES, Source
 # The numbers below were set by judgement.
 
 #: The lower and upper limits on the capacity of the cache of rows, in bytes.
-_KEPT_BYTES = (48_000_000, 256_000_000)
+_KEPT_BYTES = (48_000_000, 384_000_000)
 #: Between those limits, the cache holds this many times the rows of the window being read.
 _KEPT_WINDOW_HEIGHTS = 1.5
 #: A gap of up to this many times a window's height, between the cache and that window, is read too.

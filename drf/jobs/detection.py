@@ -128,6 +128,7 @@ class Detection:
         self._cell = model.layout.cell
         self._reach_cells = max(1, round(REACH_M / (self._cell * self.ortho.grid.target_metres)))
         self._with_images = False
+        self._has_areas = bool(areas)
         #: The cells that `image` covers.
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
         self._region_in_cells = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
@@ -263,8 +264,9 @@ class Detection:
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
         """Return the rounded probability of the cells of `core`, with NaN outside the region."""
         probability = (sigmoid(log_odds) * _PROBABILITY_STEPS).round() / _PROBABILITY_STEPS
-        in_region = cells_within(np.ones(core.shape, bool), core, self._region_in_cells)
-        probability[~in_region] = np.nan
+        if self._has_areas:  # otherwise the only cells outside are those that overhang the raster's edge
+            in_region = cells_within(np.ones(core.shape, bool), core, self._region_in_cells)
+            probability[~in_region] = np.nan
         return probability
 
     def _draw(self, cells: Cells) -> Objects:

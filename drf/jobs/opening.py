@@ -5,7 +5,7 @@ from typing import cast
 
 from ..encoder.encoder import Encoder
 from ..encoder.weights import find_weights
-from ..models.file import GUIDE, choose_model, load_model
+from ..models.file import choose_model
 from ..models.head import HeadModel
 from ..models.model import Model
 from ..models.network import NetworkModel
@@ -23,15 +23,15 @@ def open_encoder(host: Host, progress: Progress) -> Encoder:
 
 
 def default_guide() -> NetworkModel:
-    """Return the guide of the `precise` preset, which skips no ground."""
-    return replace(cast(NetworkModel, load_model(GUIDE)), shortcuts=None)
+    """Return the guide of the `precise` preset: the default network, which skips no ground."""
+    return replace(cast(NetworkModel, choose_model()), shortcuts=None)
 
 
 def open_model(host: Host, path: File | None, progress: Progress, preset: str = PRESET.default) -> Model:
     """Return the model at `path` if one is given, or else the preset, ready to run."""
     model = choose_model(preset, path)
     if isinstance(model, HeadModel):
-        # A user's head may have learned what the guide does not see, so that cannot guide it.
+        # A user's head may have learned what the default network does not see, so that cannot guide it.
         guide = None if path else default_guide()
         return replace(model, encoder=open_encoder(host, progress), guide=guide)
     if isinstance(model, NetworkModel):

@@ -17,8 +17,6 @@ from .model import Card, Model
 from .network import NetworkModel
 
 FORMAT_VERSION = 2
-#: The network that guides the `precise` preset.
-GUIDE = Path(__file__).with_name("guide.drf")
 #: The limit on a model's unpacked size, against zip bombs. No bundled model takes over 10 MB.
 MAX_BYTES = 64_000_000
 #: What reading a damaged file can raise.

@@ -19,8 +19,8 @@ from ..network.tiles import Tiles, grid_shape
 from ..sites.graph import lattice
 from .model import Card, Layout
 
-#: The side of a block in pixels: seven windows. Larger blocks spend less time on margins, and need more memory.
-_BLOCK = 1792
+#: The side of a block in pixels: four windows. Larger blocks spend less time on margins, and need more memory.
+_BLOCK = 1024
 #: How far the shortcuts' threshold falls for each log-odds that is added to the association. Set by judgement.
 _CAUTION_PER_SHIFT = 2
 #: A generous limit on the strength and the offset, which only serves to catch a damaged file.

@@ -77,16 +77,20 @@ class CellImages:
 
 
 def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) -> Cells:
-    """List the found cells within `core`, and the no-data within `reach` cells of any. The images cover `outer`."""
-    found = images.found
-    no_data = np.isnan(images.log_odds)
-    listed = found | (no_data & dilate(found, reach)) if no_data.any() else found
+    """List the found cells within `core`, and the no-data within `reach` cells of those. The images cover `outer`.
+
+    That no-data may lie outside `core`, since the block that holds it may have no picture, and so see no building.
+    """
     # The images get a border of one cell, so that every listed cell has four neighbours.
-    padded = np.zeros(np.add(found.shape, 2), bool)
+    padded = np.zeros(np.add(images.found.shape, 2), bool)
+    listed = padded[1:-1, 1:-1]
     in_core = core.slices(outer)
-    padded[1:-1, 1:-1][in_core] = listed[in_core]
+    listed[in_core] = images.found[in_core]
+    no_data = np.isnan(images.log_odds)
+    if no_data.any():
+        listed |= no_data & dilate(listed, reach)
     index = np.flatnonzero(padded)
-    width = found.shape[1] + 2
+    width = padded.shape[1]
     with_neighbours = index[:, None] + [0, 1, width, -1, -width]
     probabilities = sigmoid(np.pad(images.log_odds, 1, constant_values=np.nan).take(with_neighbours))
     core_or_rim = CORE + np.pad(images.walls, 1).take(index)

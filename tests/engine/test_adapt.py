@@ -44,7 +44,7 @@ def test_the_model_follows_precise_more_closely_and_needs_no_encoder(data, out, 
     assert scores["iou"] > scores["iou_before"]
     assert f"{scores['iou']:.3f}" in (out / "r.html").read_text("utf-8")
     model = load_model(out / "m.drf")
-    assert (model.kind, model.card.grid.coarsest) == ("network", 0.5)
+    assert (model.kind, model.card.grid.coarsest) == ("network", 0.3)
     assert model.shortcuts
 
 

@@ -110,7 +110,6 @@ def test_buildings_across_block_corners_are_one_polygon_each(outline, town, tmp_
 def test_any_picture_gives_the_same_polygons_in_small_blocks_as_in_one(town, tmp_path, monkeypatch, seed, grain, area):
     monkeypatch.setattr("drf.outlines.stitching._BATCH", 5000)
     monkeypatch.setattr("drf.outlines.stitching._VAST", 20_000)
-    monkeypatch.setattr("drf.imagery.ortho._SMALL_BLOCK", 1024)
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal((2, 800, 800)), (0, grain, grain))
     bright, void = noise / noise.std()
     pixels = np.tile(np.where(void > 1.8, 77, np.where(bright > 0.5, 200, 60)).astype(np.uint8), (3, 1, 1))
@@ -133,7 +132,7 @@ def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):
     api.detect(ortho, tmp_path / "found.gpkg", area=layer, probability=tmp_path / "p.tif")
     assert iou(polygons_in(tmp_path / "found.gpkg"), shapely.intersection(polygons_in(clean), area)) > 0.97
     with rasterio.open(tmp_path / "p.tif") as raster:
-        assert np.isfinite(raster.read()).sum() == pytest.approx(area.area, rel=0.01)
+        assert np.isfinite(raster.read()).sum() * np.prod(raster.res) == pytest.approx(area.area, rel=0.01)
     with pytest.raises(DrfError, match="lies outside"):
         api.detect(ortho, tmp_path / "found.gpkg", extent=(0, 0, 100, 100))
 
@@ -149,7 +148,9 @@ def test_the_probability_raster_lies_under_the_polygons(town, ortho, tmp_path):
         under = np.ravel(list(raster.sample(shapely.get_coordinates(shapely.point_on_surface(town.buildings)))))
         assert np.median(under) > 0.9
         assert np.median(raster.read()) < 0.05
-        assert tuple(raster.bounds) == pytest.approx(forms.WHOLE.bounds)
+        # Its pixels are tied to the ground, so the outermost may overhang.
+        assert shapely.box(*raster.bounds).covers(forms.WHOLE)
+        assert tuple(raster.bounds) == pytest.approx(forms.WHOLE.bounds, rel=0, abs=raster.res[0])
 
 
 def test_threshold_smallest_area_and_target_crs(ortho, clean, tmp_path):

@@ -13,20 +13,20 @@ from drf.errors import DrfError
 from drf.geometry.windows import Window
 from drf.imagery.grid import GROUND_PERIOD, GridRule
 from drf.imagery.ortho import Ortho
-from drf.models.file import GUIDE, load_model
-from tests.helpers import NORTH, WEST, town_box, write_raster
+from drf.models.file import load_model
+from tests.helpers import NORTH, WEST, polygons_in, town_box, write_raster
 
 ON_GROUND = GridRule(0.3, 0.5, on_ground=True)
 
 
 def site_metres(raster, folder, **options):
-    api.detect(raster, model=GUIDE, probability=folder / "p.tif", **options)
+    api.detect(raster, probability=folder / "p.tif", **options)
     with rasterio.open(folder / "p.tif") as probability:
         return probability.res[0]
 
 
 @pytest.mark.parametrize(("imagery", "working"), [(0.1, 0.3), (0.2, 0.3), (0.37, 0.37), (0.5, 0.5), (1, 0.5)])
-def test_a_model_can_follow_the_imagery_from_30_to_50_cm(imagery, working, town, tmp_path):
+def test_the_default_follows_the_imagery_from_30_to_50_cm(imagery, working, town, tmp_path):
     raster = write_raster(tmp_path / "a.tif", town.pixels[:, :99, :99], Affine(imagery, 0, WEST, 0, -imagery, NORTH))
     assert site_metres(raster, tmp_path) == pytest.approx(2 * working)
 
@@ -71,24 +71,24 @@ def test_imagery_at_a_working_size_is_not_resampled(tmp_path):
     assert np.array_equal(ortho.read(ortho.grid.window).pixels, pixels.transpose(1, 2, 0))
 
 
-def test_a_crop_gives_the_same_buildings(town, ortho, tmp_path):
+def test_a_crop_gives_the_same_buildings(town, clean, tmp_path):
     raster = write_raster(tmp_path / "a.tif", town.pixels[:, 37:, 53:], town.transform * Affine.translation(53, 37))
-    whole = api.detect(ortho, model=GUIDE).polygons
+    whole = polygons_in(clean)
     inner = whole[shapely.within(whole, town_box(54, 50, 320, 320))]
-    cropped = api.detect(raster, model=GUIDE).polygons
+    cropped = api.detect(raster).polygons
     same = cropped[shapely.STRtree(cropped).nearest(shapely.point_on_surface(inner))]
     assert len(inner) > 20
     assert (shapely.area(inner & same) / shapely.area(inner | same)).min() > 0.95
 
 
 def test_a_trained_network_keeps_the_grid_that_it_learned_on(ortho, truth, tmp_path):
-    api.train(ortho, truth, tmp_path / "m.drf", start=GUIDE, steps=1)
+    api.train(ortho, truth, tmp_path / "m.drf", steps=1)
     assert load_model(tmp_path / "m.drf").card.grid == GridRule(0.3, 0.3, on_ground=True)
 
 
 def test_two_dates_are_compared_on_the_grid_of_the_coarser(town, ortho, tmp_path):
     coarse = town.pixels.reshape(3, 640, 2, 640, 2).mean((2, 4)).round().astype(np.uint8)
     earlier = write_raster(tmp_path / "a.tif", coarse, town.transform * Affine.scale(2))
-    changes = api.change(earlier, ortho, model=GUIDE)
-    assert changes["unchanged"] == len(changes.polygons) == api.detect(ortho, model=GUIDE, resolution=0.5)["count"]
-    assert shapely.equals_exact(changes.polygons, api.detect(ortho, model=GUIDE, resolution=0.5).polygons, 1e-6).all()
+    changes = api.change(earlier, ortho)
+    assert changes["unchanged"] == len(changes.polygons) == api.detect(ortho, resolution=0.5)["count"]
+    assert shapely.equals_exact(changes.polygons, api.detect(ortho, resolution=0.5).polygons, 1e-6).all()

@@ -127,7 +127,7 @@ def test_published_files_give_buildings(data, tmp_path):
 )
 def test_blocks_cover_the_region_once(width, height, offset, side, unit):
     region = shapely.Polygon([(offset, offset), (offset + width, offset + 1), (offset, offset + height)])
-    windows = [window for row in blocks(region, (side, 512), unit) for window in row]
+    windows = [window for row in blocks(region, side, unit) for window in row]
     boxes = [window.box for window in windows]
     assert (region - shapely.union_all(boxes)).area < 1e-6
     assert shapely.union_all(boxes).area == shapely.area(boxes).sum()

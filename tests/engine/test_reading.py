@@ -69,7 +69,7 @@ def test_a_striped_raster_is_decoded_once_from_the_top_down(town, tmp_path, work
     assert rows == list(range(source.info.shape[0]))
     source.info = replace(source.info, striped=False)
     api.detect(source, tmp_path / "tiled.gpkg")
-    assert api.assess(tmp_path / "striped.gpkg", tmp_path / "tiled.gpkg")["iou"] > 0.995
+    assert api.assess(tmp_path / "striped.gpkg", tmp_path / "tiled.gpkg")["iou"] == pytest.approx(1)
 
 
 @given(
