@@ -15,6 +15,7 @@ from torch import Tensor
 from drf.arrays import dilate, enlarge, reduce_cells
 from drf.network.architecture import PATCH, SITE
 
+from .augmentations import recolour
 from .crops import Crops, Example
 from .encoder import WINDOW
 from .scenes import ENCODER_GRID, WORK
@@ -29,6 +30,9 @@ WHOLE_SHARE = 0.04
 #: A batch has this many pieces of crops, each of this many tokens across.
 PIECES = 12
 PIECE_TOKENS = 12
+#: This share of the pieces gets other colours than the encoder saw, so that the head cannot learn its few crops by
+#: heart, and takes what a thing is from the tokens.
+RECOLOURED_SHARE = 0.8
 
 
 def _encoded(example: Example, rng: np.random.Generator) -> list[np.ndarray]:
@@ -64,6 +68,8 @@ def _piece(shard: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
         rows = slice(top * step, (top + PIECE_TOKENS) * step)
         columns = slice(left * step, (left + PIECE_TOKENS) * step)
         pieces.append(values[crop, rows, columns])
+    if rng.random() < RECOLOURED_SHARE:
+        pieces[0] = torch.from_numpy(recolour(np.ascontiguousarray(pieces[0].numpy()), rng))
     return pieces
 
 
