@@ -55,6 +55,12 @@ def first_of_runs(values: np.ndarray) -> np.ndarray:
     return first
 
 
+def highest_per_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the position of the highest value of each group, in the order of the groups. Of equals, the first."""
+    order = np.lexsort((-values, groups))
+    return order[first_of_runs(groups[order])]
+
+
 def round_up(number: float, unit: int) -> int:
     """Return the smallest multiple of `unit` that is at least `number`."""
     return int(-(-number // unit) * unit)

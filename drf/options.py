@@ -16,6 +16,7 @@ SUPPORTS = ("patches", "pixels", "slic", "felzenszwalb")
 FAMILIES = tuple(sorted(path.stem for path in Path(__file__).with_name("descriptors").glob("[!_]*.py")))
 CHANGES = ("new", "demolished", "changed", "unchanged")
 STATUSES = ("confirmed", "unmapped", "not_seen")
+ERRORS = ("missed", "false", "merged", "split", "misshapen")
 #: The fields of a site grid.
 ROW = "site_row"
 COLUMN = "site_col"
@@ -112,6 +113,26 @@ RESOLUTION = Option(
     least=0.1,
     most=2,
     advanced=True,
+)
+RIGHT_ANGLES = Option(
+    "right_angles", Kind.SWITCH, "Right angles only", "Oblique and round walls are squared too.", False, advanced=True
+)
+MERGE_ATTACHED = Option(
+    "merge_attached", Kind.SWITCH, "Attached buildings as one block", "No party walls are drawn.", False, advanced=True
+)
+CLIP = Option(
+    "clip",
+    Kind.SWITCH,
+    "Clip to the area or extent",
+    "Buildings on its border are cut there. Those of sites always are.",
+    False,
+    advanced=True,
+)
+KEEP = Option(
+    "keep",
+    Kind.LAYER,
+    "Buildings that are mapped already",
+    "Only the others are written, and they meet these without overlap.",
 )
 _FINDING = (AREA, EXTENT, THRESHOLD, MIN_AREA, OUTLINE, RESOLUTION)
 
@@ -273,7 +294,16 @@ _JOBS = (
             RASTER,
             PRESET,
             MODEL,
-            *_FINDING,
+            replace(AREA, help="A building on the border comes out whole, if its middle is inside."),
+            EXTENT,
+            CLIP,
+            KEEP,
+            THRESHOLD,
+            MIN_AREA,
+            OUTLINE,
+            RIGHT_ANGLES,
+            MERGE_ATTACHED,
+            RESOLUTION,
             Option("target_crs", Kind.CRS, "CRS of the output", "By default that of the raster.", advanced=True),
             *_READING,
             WORKERS,
@@ -320,10 +350,21 @@ _JOBS = (
         _FIND,
         """Gives polygons straight walls and right angles, where they are near to having them.
 
-        Round and oblique shapes stay true, courtyards and attributes are kept, and polygons that did not overlap
-        still do not. <i>Detect buildings</i> already does this.
+        Round and oblique shapes stay true, and courtyards, shared walls and attributes are kept. Polygons that did
+        not overlap still do not. With an orthophoto, the walls follow the edges in it.
+
+        <i>Detect buildings</i> already does this.
         """,
-        (_POLYGONS, TOLERANCE, replace(_LAYER_OUTPUT, title="Regularised")),
+        (
+            _POLYGONS,
+            replace(
+                RASTER, help="Its edges turn and place the walls.", positional=False, required=False, qgis_name="RASTER"
+            ),
+            TOLERANCE,
+            RIGHT_ANGLES,
+            *_READING,
+            replace(_LAYER_OUTPUT, title="Regularised"),
+        ),
         (Figure("count", "Features written"),),
     ),
     Job(
@@ -437,7 +478,8 @@ _JOBS = (
         """Scores found polygons against a reference that you trust.
 
         <b>IoU</b>, <b>precision</b> and <b>recall</b> go by area. <b>Object F1</b> counts buildings of 20 m² or
-        more that match one to one at an IoU above 0.5. The report has a map of the errors.
+        more that match one to one at an IoU above 0.5, and <b>tight F1</b> those above 0.75, which need little or
+        no correction. The layer of errors has the missed, false, merged, split and misshapen buildings.
 
         If the reference covers only part of the ground, give that part as the area.
         """,
@@ -446,12 +488,14 @@ _JOBS = (
             replace(_POLYGONS, name="reference", title="Reference polygons", qgis_name=""),
             replace(AREA, help="Both layers are clipped to them."),
             replace(_REPORT, title="Accuracy report"),
+            Option("errors", Kind.LAYER_OUTPUT, "Errors", "The buildings that match none. Its field is error."),
         ),
         (
             Figure("iou", "IoU"),
             Figure("precision", "Precision"),
             Figure("recall", "Recall"),
             Figure("object_f1", "Object F1"),
+            Figure("tight_f1", "Tight F1"),
         ),
     ),
     Job(

@@ -68,6 +68,14 @@ def columns_in(path):
     return {name: values for name, values in read_table(path)[0].columns.items() if name != "fid"}
 
 
+def unmatched_vertices(polygons, distance=1e-7):
+    """How many vertices lie on another polygon's outline without being a vertex of it."""
+    points, owners = shapely.get_coordinates(polygons, return_index=True)
+    vertices = set(zip(owners.tolist(), map(tuple, points.tolist()), strict=True))
+    near = shapely.STRtree(shapely.boundary(polygons)).query(shapely.points(points), "dwithin", distance)
+    return sum((other, tuple(points[point])) not in vertices for point, other in near.T.tolist())
+
+
 def iou(one, other, within=None):
     one, other = (shapely.union_all(shapely.make_valid(each)) for each in (one, other))
     if within is not None:

@@ -18,7 +18,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ...drf.options import CHANGES, LABEL, SITE_CLASSES, STATUSES
+from ...drf.options import CHANGES, ERRORS, LABEL, SITE_CLASSES, STATUSES
 
 Style = Callable[[Any], None]
 #: Red, green and blue, as QGIS's symbols take them. Colours, opacities and widths in this file are chosen by eye.
@@ -95,6 +95,11 @@ def audit(layer: Any) -> None:
     _categories(layer, "status", list(zip(STATUSES, titles, symbols, strict=True)))
 
 
+def errors(layer: Any) -> None:
+    symbols = [_fill(colour, 110) for colour in (_BLUE, _RED, _YELLOW, _GREEN, _GREY)]
+    _categories(layer, "error", list(zip(ERRORS, ERRORS, symbols, strict=True)))
+
+
 def sites(layer: Any) -> None:
     symbols = (_fill(_GREEN, 40, 0.05), _fill(_RED, 110, 0.05), _fill(_BLUE, 110, 0.05), _fill(_GREY, 0, 0.05))
     _categories(layer, LABEL, [(*pair, symbol) for pair, symbol in zip(SITE_CLASSES.items(), symbols, strict=True)])
@@ -127,6 +132,7 @@ _STYLES: dict[tuple[str, str], Style] = {
     ("detect", "UNEXAMINED"): unexamined,
     ("change", "OUTPUT"): change,
     ("audit", "OUTPUT"): audit,
+    ("assess", "ERRORS"): errors,
     ("density", "OUTPUT"): density,
     ("sitegrid", "OUTPUT"): sites,
 }

@@ -15,6 +15,8 @@ from .scores import Overlap
 SMALLEST_M2 = 20.0
 #: Two buildings match above this IoU, the usual threshold in object detection.
 _MATCH_IOU = 0.5
+#: Above this, an outline needs little or no correction.
+_TIGHT_IOU = 0.75
 #: Pairs that are intersected between two reports of progress. Not tuned.
 _PAIRS_PER_REPORT = 2000
 
@@ -25,16 +27,23 @@ class Assessment:
     area: Overlap
     #: In buildings, matched one to one at an IoU above 0.5.
     objects: Overlap
+    #: The same above 0.75.
+    tight_objects: Overlap
     #: The polygons that were compared, in one CRS.
     found: np.ndarray
     reference: np.ndarray
     #: The ground length of a unit of x, divided by that of a unit of y.
     aspect_ratio: float
+    #: What `shared_areas` gives for them, and the masks of the found and the true buildings that count as errors.
+    pairs: tuple[np.ndarray, ...]
+    spurious: np.ndarray
+    missed: np.ndarray
 
     @property
     def figures(self) -> dict[str, float]:
         area = self.area
-        return {"iou": area.iou, "precision": area.precision, "recall": area.recall, "object_f1": self.objects.f1}
+        by_area = {"iou": area.iou, "precision": area.precision, "recall": area.recall}
+        return by_area | {"object_f1": self.objects.f1, "tight_f1": self.tight_objects.f1}
 
 
 def shared_areas(one: np.ndarray, other: np.ndarray, progress: Progress = SILENT) -> tuple[np.ndarray, ...]:
@@ -52,25 +61,30 @@ def covered_shares(polygons: np.ndarray, covers: np.ndarray, progress: Progress 
     return np.bincount(index, common, len(polygons)) / shapely.area(polygons)
 
 
-def _matches(pairs: tuple[np.ndarray, ...], found_areas: np.ndarray, true_areas: np.ndarray) -> np.ndarray:
+def _matches(pairs: tuple[np.ndarray, ...], found_areas: np.ndarray, true_areas: np.ndarray, iou: float) -> np.ndarray:
     """Return (n, 2) indices of found and true buildings that match. A building drawn twice is matched once."""
     found_index, true_index, common = pairs
     union = found_areas[found_index] + true_areas[true_index] - common
-    matches = np.column_stack([found_index, true_index])[common > _MATCH_IOU * union]
+    matches = np.column_stack([found_index, true_index])[common > iou * union]
     for side in (0, 1):
         _, first_uses = np.unique(matches[:, side], return_index=True)
         matches = matches[first_uses]
     return matches
 
 
-def _object_overlap(matches: np.ndarray, found_m2: np.ndarray, true_m2: np.ndarray) -> Overlap:
-    """Count the buildings that are found, true and matched, without the small ones."""
+def _unmatched(
+    matches: np.ndarray, found_m2: np.ndarray, true_m2: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Overlap]:
+    """Return masks of the spurious and the missed buildings, and the counts. Small ones are left out."""
     # If the reference has only small things, such as solar panels, they all count.
     smallest = SMALLEST_M2 if true_m2.max() >= SMALLEST_M2 else 0
-    counted = true_m2 >= smallest
-    spurious = int(np.delete(found_m2 >= smallest, matches[:, 0]).sum())
-    matched = int(counted[matches[:, 1]].sum())
-    return Overlap(matched + spurious, int(counted.sum()), matched)
+    spurious = found_m2 >= smallest
+    missed = true_m2 >= smallest
+    true_count = int(missed.sum())
+    spurious[matches[:, 0]] = False
+    missed[matches[:, 1]] = False
+    matched = true_count - int(missed.sum())
+    return spurious, missed, Overlap(matched + int(spurious.sum()), true_count, matched)
 
 
 def _area_overlap(
@@ -117,11 +131,13 @@ def score_polygons(
     found_scales = area_scales(found_polygons, crs)
     true_scales = area_scales(true_polygons, crs)
     pairs = shared_areas(found_polygons, true_polygons, progress.part(0, 0.7))
-    matches = _matches(pairs, shapely.area(found_polygons), shapely.area(true_polygons))
-    found_m2 = shapely.area(found_polygons) * found_scales
-    true_m2 = shapely.area(true_polygons) * true_scales
-    by_object = _object_overlap(matches, found_m2, true_m2)
+    areas = (shapely.area(found_polygons), shapely.area(true_polygons))
+    on_ground = (areas[0] * found_scales, areas[1] * true_scales)
+    spurious, missed, by_object = _unmatched(_matches(pairs, *areas, _MATCH_IOU), *on_ground)
+    *_, tight = _unmatched(_matches(pairs, *areas, _TIGHT_IOU), *on_ground)
     by_area = _area_overlap(found_polygons, true_polygons, pairs, found_scales, true_scales)
     frame = ground_jacobians(centres(true_polygons[:1]), crs)[0]
     x_metres, y_metres = np.linalg.norm(frame, axis=0)
-    return Assessment(by_area, by_object, found_polygons, true_polygons, x_metres / y_metres)
+    return Assessment(
+        by_area, by_object, tight, found_polygons, true_polygons, x_metres / y_metres, pairs, spurious, missed
+    )

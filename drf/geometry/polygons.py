@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import shapely
 
-from ..arrays import first_of_runs
+from ..arrays import first_of_runs, highest_per_group
 from .windows import Window
 
 EMPTY = shapely.Polygon()
@@ -49,6 +49,13 @@ def gather_parts(parts: np.ndarray, owners: np.ndarray, count: int) -> np.ndarra
     if not alone.all():
         shapely.multipolygons(parts[~alone], indices=owners[~alone], out=gathered)
     return gathered
+
+
+def largest_parts(geometries: np.ndarray) -> np.ndarray:
+    """Return the largest polygon in each geometry, or an empty one."""
+    parts, owners = polygon_parts(geometries)
+    largest = highest_per_group(owners, shapely.area(parts))
+    return gather_parts(parts[largest], owners[largest], len(geometries))
 
 
 def as_multipolygons(geometries: np.ndarray) -> np.ndarray:
@@ -172,6 +179,11 @@ def remove_overlaps(polygons: np.ndarray) -> np.ndarray:
 def affine(geometries: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return the geometries, transformed by a 3 × 3 affine matrix."""
     return shapely.transform(geometries, lambda points: points @ matrix[:2, :2].T + matrix[:2, 2])
+
+
+def scaled(geometries: np.ndarray, factor: float) -> np.ndarray:
+    """Return the geometries with every coordinate multiplied by `factor`."""
+    return shapely.transform(geometries, lambda points: points * factor)
 
 
 def rasterize_polygons(polygons: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -13,11 +13,10 @@ import shapely
 from scipy import ndimage
 
 from ..arrays import dilate
-from ..geometry.polygons import rasterize_window
+from ..geometry.polygons import rasterize_window, scaled
 from ..geometry.windows import Window
-from ..options import TOLERANCE
 from ..outlines.objects import outline_mask
-from ..outlines.regularising import regularise
+from ..outlines.regularising import densified, regularise
 from ..progress import Progress
 from .evidence import PROBABILITY_OF_BYTE, Evidence, SamplePoints, shifts_within
 
@@ -245,4 +244,5 @@ def compare_buildings(
                 verdict = Verdict.ALTERED
                 absent_parts.extend(parts)
         verdicts[index] = verdict
-    return verdicts, regularise(np.array(absent_parts, object), TOLERANCE.default / own.cell_metres)
+    parts_in_metres = densified(scaled(np.array(absent_parts, object), own.cell_metres))
+    return verdicts, scaled(regularise(parts_in_metres), 1 / own.cell_metres)

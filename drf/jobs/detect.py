@@ -11,7 +11,7 @@ from ..options import (
 from ..progress import SILENT, Progress
 from ..runtime.workers import Workers
 from .detection import Detection, Settings
-from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits
+from .host import Extent, Figures, File, Host, Overrides, Polygons, Raster, read_limits, read_shapes
 from .opening import open_model
 
 
@@ -24,9 +24,13 @@ def detect(
     model: File | None = None,
     area: Polygons | None = None,
     extent: Extent | None = None,
+    clip: bool = False,
+    keep: Polygons | None = None,
     threshold: float = THRESHOLD.default,
     min_area: float = MIN_AREA.default,
     outline: str = OUTLINE.default,
+    right_angles: bool = False,
+    merge_attached: bool = False,
     resolution: float | None = None,
     target_crs: str | None = None,
     probability: File | None = None,
@@ -62,8 +66,9 @@ def detect(
     limits = read_limits(host, area, extent)
     source = host.raster(raster, Overrides(crs, bands, pixel_size), limits, resolution)
     target = None if target_crs is None else host.crs(target_crs)
-    settings = Settings(threshold, min_area, outline, resolution)
-    detection = Detection(source, open_model(host, model, progress, preset), settings, limits, target)
+    settings = Settings(threshold, min_area, outline, resolution, right_angles, merge_attached, clip)
+    kept = None if keep is None else read_shapes(host, keep)
+    detection = Detection(source, open_model(host, model, progress, preset), settings, limits, target, kept)
     write = host.layer_output(output, detection.crs)
     write_unexamined = host.layer_output(unexamined, detection.ortho.crs) if unexamined else None
     image = host.raster_output(probability, detection.image) if probability else None

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import shapely
@@ -12,7 +13,7 @@ from ..arrays import logit, reduce_cells, sigmoid
 from ..errors import DrfError
 from ..field.inference import min_cut
 from ..geometry.ground import Crs, Shapes
-from ..geometry.polygons import affine, as_array, cells_within, clip, polygon_parts, repair_polygons
+from ..geometry.polygons import as_array, cells_within, clip, polygon_parts, repair_polygons, scaled
 from ..geometry.tables import Table, spool_tables
 from ..geometry.windows import Window
 from ..imagery.ortho import Ortho, Picture
@@ -20,13 +21,18 @@ from ..imagery.source import Source
 from ..models.head import HeadModel
 from ..models.model import Model
 from ..options import MIN_AREA, OUTLINE, THRESHOLD
+from ..outlines.adjacency import neighbours
 from ..outlines.cells import CellImages, Cells, gather_cells
-from ..outlines.objects import REACH_M, Objects, draw_objects, outline_mask
+from ..outlines.coverage import ROUNDING, SLIVER_M
+from ..outlines.mapped import are_mapped
+from ..outlines.objects import REACH_M, Drawing, Objects, outline_mask
+from ..outlines.regularising import Squaring
 from ..outlines.stitching import Stitcher, split_at_border
 from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
+from .borders import MARGIN_M, Border
 from .expected_time import announce_time
 
 #: Takes a block's window in `Detection.image`, and its probability (NaN on no-data) and brightness per cell.
@@ -50,6 +56,9 @@ class Settings:
     min_area: float = MIN_AREA.default
     outline: str = OUTLINE.default
     resolution: float | None = None
+    right_angles: bool = False
+    merge_attached: bool = False
+    clip: bool = True
 
 
 DEFAULTS = Settings()
@@ -68,6 +77,28 @@ class _BlockResult:
     unexamined: np.ndarray
     #: The probability and brightness per cell, if they were asked for.
     images: tuple[np.ndarray, np.ndarray] | None
+
+
+@dataclass
+class _Examined:
+    """What the blocks have shown so far of where there is imagery."""
+
+    has_data: bool = False
+    #: The ground for which a web layer gave no picture, in working pixels.
+    gaps: list[shapely.Polygon] = field(default_factory=list)
+
+
+def _drawing(model: Model, settings: Settings, pixel_metres: float) -> Drawing:
+    squaring = Squaring.USUALLY if model.card.buildings else Squaring.IF_SEEN
+    return Drawing(
+        settings.outline,
+        settings.threshold,
+        model.layout.cell,
+        pixel_metres,
+        model.card.merging,
+        Squaring.ALWAYS if settings.right_angles else squaring,
+        settings.merge_attached,
+    )
 
 
 def label_cells(
@@ -117,6 +148,7 @@ class Detection:
         settings: Settings = DEFAULTS,
         areas: Sequence[Shapes] = (),
         target: Crs | None = None,
+        keep: Shapes | None = None,
     ) -> None:
         self.model = model
         self.settings = settings
@@ -127,16 +159,14 @@ class Detection:
         self.crs = target or self.ortho.crs
         self._cell = model.layout.cell
         self._reach_cells = max(1, round(REACH_M / (self._cell * self.ortho.grid.target_metres)))
-        self._with_images = False
+        self._drawing = _drawing(model, settings, self.ortho.grid.metres)
         self._has_areas = bool(areas)
+        self._clips = settings.clip or not areas or not self._drawing.shows_buildings
+        #: The polygons that are mapped already, in working pixels.
+        self._kept = np.empty(0, object) if keep is None else polygon_parts(self.ortho.to_grid(keep))[0]
         #: The cells that `image` covers.
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
-        self._region_in_cells = affine(self.ortho.region, np.diag([1 / self._cell, 1 / self._cell, 1]))
-        # Blocks reach past the region by different amounts. Cutting buildings off at one distance from it keeps the
-        # result independent of the blocks.
-        simplified = shapely.simplify(self._region_in_cells, self._reach_cells / 4)
-        buffered = simplified.buffer(_CUT_OFF_REACHES * self._reach_cells, quad_segs=2)
-        self._buffered_region = buffered & self.image_window.box
+        self._region_in_cells = scaled(self.ortho.region, 1 / self._cell)
         #: The probability image, with a pixel per cell.
         self.image = RasterPlan.of_cells(
             self.ortho.grid.transform, self.ortho.crs, self.image_window, self._cell, ("probability",)
@@ -166,36 +196,80 @@ class Detection:
                 open_image.close()
                 yield tables
 
+    def _first_ground(self) -> shapely.Geometry:
+        """Return the ground on which buildings are sought, in working pixels.
+
+        Blocks reach past the region by different amounts. Cutting buildings off at one distance from it keeps the
+        result independent of the blocks.
+        """
+        reach = self._reach_cells * self._cell
+        simplified = shapely.simplify(self.ortho.region, reach / 4)
+        if self._clips:
+            return simplified.buffer(_CUT_OFF_REACHES * reach, quad_segs=2) & scaled(self.image_window.box, self._cell)
+        return simplified.buffer(MARGIN_M / self.ortho.grid.target_metres + reach, quad_segs=2)
+
     def _batches(self, workers: Workers, progress: Progress, on_images: ImageCallback | None) -> Iterator[Table]:
-        """Yield, after each row of blocks, the polygons that no later block can affect."""
-        self._with_images = on_images is not None
+        """Yield the region's polygons, and at last those that reach far beyond it."""
+        outline = self.ortho.grid.outline
+        border = None if self._clips else Border(self.ortho.region, outline, self._reach_cells * self._cell)
+        ground = self._first_ground()
+        kept = self._kept
+        examined = _Examined()
+        while ground is not None:
+            if border:
+                border.start_scan(ground)
+            for polygons, features, top in self._scan(ground, kept, examined, workers, progress, on_images):
+                picked = border.pick(polygons, top) if border else slice(None)
+                yield self._to_table(polygons[picked], features[picked])
+            if not border:
+                break
+            ground = border.wider_ground()
+            kept = np.append(self._kept, border.neighbours)
+            progress = progress.part(1, 1)
+            on_images = None
+        self._report_gaps(examined.has_data, examined.gaps, progress)
+
+    def _scan(
+        self,
+        ground: shapely.Geometry,
+        kept: np.ndarray,
+        examined: _Examined,
+        workers: Workers,
+        progress: Progress,
+        on_images: ImageCallback | None,
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        """Yield, after each row of blocks, the finished polygons, their features, and `Trimmer.top`."""
         layout = self.model.layout
-        ground = affine(self._buffered_region, np.diag([self._cell, self._cell, 1]))
+        ground &= Window.around(self.ortho.grid.outline, self._cell).box
         rows = self.ortho.blocks(layout.block, layout.unit, ground)
         blocks = [block for row in rows for block in row]
-        if isinstance(self.model, HeadModel):
+        if isinstance(self.model, HeadModel) and not examined.has_data:
             announce_time(self.model, self._read, blocks, workers, progress)
         next_starts = _next_block_starts(rows, self._cell)
-        stitcher = Stitcher()
-        trimmer = Trimmer()
-        has_data = False
-        unexamined: list[shapely.Polygon] = []
-        results = workers.map(self._detect_in_block, blocks, progress)
+        drawing = self._drawing
+        stitcher = Stitcher(lambda cells: drawing.buildings(cells, neighbours(cells.keys))[0])
+        reach = ROUNDING if drawing.style == "sites" else SLIVER_M / drawing.pixel_metres
+        trimmer = Trimmer(reach, drawing.has_walls and self.settings.right_angles, kept)
+        records = shapely.STRtree(kept)
+
+        def add(objects: Objects) -> None:
+            trimmer.add(objects[~are_mapped(objects.polygons, records, drawing.pixel_metres)] if len(kept) else objects)
+
+        detect = partial(self._detect_in_block, scaled(ground, 1 / self._cell), on_images is not None)
+        results = workers.map(detect, blocks, progress)
         for result, block, (next_column, next_row) in zip(results, blocks, next_starts, strict=True):
-            trimmer.add(result.objects)
+            add(result.objects)
             for cells in stitcher.add(result.border_cells, next_column, next_row):
-                trimmer.add(self._draw(cells))
-            has_data |= result.has_data
-            unexamined.extend(result.unexamined)
+                add(self._draw(cells))
+            examined.has_data |= result.has_data
+            examined.gaps.extend(result.unexamined)
             if on_images and result.images:
-                on_images(self._cells_of(block).relative_to(self.image_window), *result.images)
+                on_images(self._imaged_cells(block).relative_to(self.image_window), *result.images)
             row_ends = next_column == math.inf
             if row_ends:
                 # No polygon that is still to come can reach above this row of working pixels.
                 horizon = (stitcher.first_pending_row(next_row) - self._reach_cells) * self._cell
-                polygons, features = trimmer.release(horizon)
-                yield self._to_table(polygons, features)
-        self._report_gaps(has_data, unexamined, progress)
+                yield *trimmer.release(horizon), trimmer.top
 
     def _report_gaps(self, has_data: bool, unexamined: list[shapely.Geometry], progress: Progress) -> None:
         """Set `unexamined` and warn of ground without imagery. Refuse a web layer that gave none at all."""
@@ -215,8 +289,8 @@ class Detection:
                 f"That ground may hold buildings. Its outline: {outline:.2000}"
             )
 
-    def _cells_of(self, block: Window) -> Window:
-        """Return the window of a block's own cells, without its margin."""
+    def _imaged_cells(self, block: Window) -> Window:
+        """Return the window of a block's own cells in `image`."""
         return block.in_cells(self._cell).intersection(self.image_window)
 
     def _with_margin(self, block: Window) -> Window:
@@ -235,21 +309,21 @@ class Detection:
         on_raster = with_margin.intersection(self.ortho.grid.window).slices(with_margin)
         usable[on_raster] = picture.valid[on_raster]
         images = label_cells(self.model, picture, usable, self.settings.threshold, block.relative_to(with_margin))
+        if self._drawing.has_walls:
+            images = replace(images, picture=np.ascontiguousarray(picture.pixels[..., 1]))
         return images, with_margin.in_cells(self._cell)
 
     def polygons_around(self, block: Window) -> np.ndarray:
         """Return the polygons that one block shows by itself, margin included, in the raster's CRS."""
         images, outer = self._label(block)
-        objects = self._draw(gather_cells(images, outer, outer, 0))
-        card = self.model.card
-        return self.ortho.to_crs(objects.polygons[sigmoid(objects.features @ card.confidence) >= card.least_confidence])
+        return self.ortho.to_crs(self._draw(gather_cells(images, outer, outer, 0)).polygons)
 
-    def _detect_in_block(self, block: Window) -> _BlockResult:
-        """Read, label and draw one block. This runs on a worker."""
+    def _detect_in_block(self, ground: shapely.Geometry, with_images: bool, block: Window) -> _BlockResult:
+        """Read and label one block, and draw what lies on `ground`, which is in cells. This runs on a worker."""
         images, outer = self._label(block)
-        core = self._cells_of(block)
+        core = block.in_cells(self._cell).intersection(Window.around(ground))
         in_core = core.slices(outer)
-        images.found[in_core] = cells_within(images.found[in_core], core, self._buffered_region)
+        images.found[in_core] = cells_within(images.found[in_core], core, ground)
         cells = gather_cells(images, outer, core, self._reach_cells)
         inner_cells, border_cells = split_at_border(cells, core)
         no_data = np.isnan(images.log_odds[in_core])
@@ -257,8 +331,10 @@ class Detection:
         if self.ortho.remote:
             unexamined = outline_mask(no_data, core, self._cell)
         core_images = None
-        if self._with_images:
-            core_images = (self._probability(images.log_odds[in_core], core), images.brightness[in_core])
+        imaged = self._imaged_cells(block)
+        if with_images and 0 not in imaged.shape:
+            in_image = imaged.slices(outer)
+            core_images = (self._probability(images.log_odds[in_image], imaged), images.brightness[in_image])
         return _BlockResult(self._draw(inner_cells), border_cells, not no_data.all(), unexamined, core_images)
 
     def _probability(self, log_odds: np.ndarray, core: Window) -> np.ndarray:
@@ -270,18 +346,20 @@ class Detection:
         return probability
 
     def _draw(self, cells: Cells) -> Objects:
-        settings = self.settings
-        merging = self.model.card.merging
-        return draw_objects(cells, settings.outline, settings.threshold, self._cell, self.ortho.grid.metres, merging)
+        """Draw the cells, and drop the doubtful objects, unless the user has lowered the threshold to get those."""
+        card = self.model.card
+        objects = self._drawing.draw(cells)
+        least_confidence = card.least_confidence if self.settings.threshold >= 0.5 else 0
+        return objects[sigmoid(objects.features @ card.confidence) >= least_confidence]
 
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
-        """Clip polygons to the region, convert them to `crs`, add their fields, and drop the small and the doubtful.
+        """Clip polygons to the region or the raster, convert them to `crs`, add their fields, and drop the small ones.
 
         This runs on the caller's thread, since workers end and so must not transform coordinates: see
         `lasting_threads`.
         """
         card = self.model.card
-        clipped, owners = polygon_parts(clip(polygons, self.ortho.region))
+        clipped, owners = polygon_parts(clip(polygons, self.ortho.region if self._clips else self.ortho.grid.outline))
         in_raster_crs = self.ortho.to_crs(clipped)
         converted = Shapes(in_raster_crs, self.ortho.crs, self.ortho.name).to_crs(self.crs)
         # A building that the antimeridian cuts in two stays one feature.
@@ -298,7 +376,4 @@ class Detection:
         areas = self.ortho.areas_m2(in_raster_crs)[origins]
         areas *= planar_areas / np.bincount(origins, planar_areas)[origins]
         table = Table(geometries, {"area_m2": areas.round(2), "confidence": confidence.round(3)})
-        # A user who lowers the threshold wants the doubtful objects too.
-        min_confidence = card.least_confidence if self.settings.threshold >= 0.5 else 0
-        min_area = max(self.settings.min_area, _SLIVER_M2)
-        return table[(areas >= min_area) & (confidence >= min_confidence)]
+        return table[areas >= max(self.settings.min_area, _SLIVER_M2)]

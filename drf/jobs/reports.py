@@ -109,10 +109,11 @@ def write_assessment(path: Path, result: "Assessment", found_name: str, referenc
     objects = result.objects
     body = [
         f"<p>{escape(found_name)} against {escape(reference_name)}</p>",
-        _score_table({"By area": area, "By building": objects}),
+        _score_table({"By area": area, "By building": objects, "By building, tightly": result.tight_objects}),
         f"<p>Found {area.found:,.0f} m², of which {area.common:,.0f} m² lie on the reference's {area.true:,.0f} m². "
         f"{objects.common:,.0f} of {objects.true:,.0f} reference buildings of 20 m² or more were matched "
-        f"one to one at an IoU above 0.5, and {objects.found - objects.common:,.0f} found ones match none.</p>",
+        f"one to one at an IoU above 0.5, and {objects.found - objects.common:,.0f} found ones match none. "
+        "A tight match has an IoU above 0.75.</p>",
         "<h2>Errors</h2>",
         *_error_map(result.found, result.reference, result.aspect_ratio),
     ]

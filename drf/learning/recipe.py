@@ -167,15 +167,17 @@ def train_on_raster(
     examples = [example for example in candidates if example.ground.any()]
     if is_network:
         examples = _with_tokens(examples, start, workers, progress.part(_READ_PROGRESS, _PREPARED_PROGRESS))
-    buildings = True
-    if examples and not area and not labels.is_site_grid:
+    looks_like_buildings = True
+    if examples and not labels.is_site_grid:
 
         def find_buildings(example: Example) -> np.ndarray:
             rgb = replace(example.picture, pixels=example.picture.pixels[..., :3])
             return found_pixels(start, rgb)
 
         found = list(workers.map(find_buildings, examples, progress.part(_READ_PROGRESS, _PREPARED_PROGRESS)))
-        buildings = are_buildings(examples, found)
+        looks_like_buildings = are_buildings(examples, found)
+    buildings = looks_like_buildings or bool(area)
+    if examples and not area and not labels.is_site_grid:
         # A descriptor model learns nothing from unlabelled ground, so it needs distant background too.
         far = recipe.method == "descriptors"
         examples = [
@@ -188,4 +190,6 @@ def train_on_raster(
             progress.note("The labels do not look like buildings, so the ground around them is learned as background.")
     training_progress = progress.part(_PREPARED_PROGRESS, 1)
     grid = rule.fixed_at(ortho.grid.target_metres)
-    return train_on_examples(examples, recipe, "the user's own labels", workers, training_progress, buildings, grid)
+    result = train_on_examples(examples, recipe, "the user's own labels", workers, training_progress, buildings, grid)
+    card = replace(result.model.card, buildings=looks_like_buildings and start.card.buildings)
+    return replace(result, model=replace(result.model, card=card))  # type: ignore[type-var]

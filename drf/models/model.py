@@ -29,11 +29,13 @@ class Card:
     least_confidence: float = 0.0
     #: Weights that give the log-odds of an object's being one whole building. Without any, no regions are merged.
     merging: tuple[float, ...] = ()
+    #: Whether it finds buildings, which are expected to have right angles.
+    buildings: bool = True
     #: What the model learned from.
     credits: str = ""
 
     def __post_init__(self) -> None:
-        if not (0 <= self.least_confidence < 1 and isinstance(self.credits, str)):
+        if not (0 <= self.least_confidence < 1 and isinstance(self.credits, str) and isinstance(self.buildings, bool)):
             raise ValueError("its card is out of range")
         if self.channels not in (RGB, (*RGB, "nir")):
             raise ValueError("it asks for unknown bands")

@@ -47,6 +47,8 @@ def outer_sides(adjacent: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Label the components of a graph of `count` nodes, with edges from `first` to `second`, by their first nodes."""
+    if not len(first):
+        return np.arange(count)
     graph = csr_matrix((np.ones(len(first)), (first, second)), (count, count))
     return connected_components(graph, directed=False)[1]
 

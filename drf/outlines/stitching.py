@@ -1,20 +1,23 @@
 """Joining what crosses block borders. Cells are joined, not polygons, so no seam can show."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ..geometry.windows import Window
 from .cells import NO_DATA, Cells, group_nearby
 
-# The numbers below count cells, and were set by judgement. They affect time and memory, not the polygons.
+# The numbers below count cells, and were set by judgement. But for `_VAST`, they do not affect the polygons.
 
 #: Cells this close are grouped. Only those that touch must be drawn together, but a coarser grid groups them faster.
 _GROUP_GAP = 2
 #: Complete groups are passed on in batches of about this size.
 _BATCH = 60_000
-#: When more than this are waiting, they are regrouped only at the end of a row of blocks.
-_VAST = 500_000
+#: More cells than this, as where all roofs of a settlement touch, are passed on building by building.
+#: Neighbours that are drawn apart still meet, but do not share a direction or a front.
+_VAST = 300_000
+#: Such a building must lie this far from the blocks that are still to come, which could change where it ends.
+_CLEARANCE = 8
 
 
 def _in_group_of(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -40,10 +43,11 @@ def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
 class Stitcher:
     """Holds the groups of cells on block borders until the last block that they reach has come in.
 
-    Blocks must come row by row, from the left.
+    Blocks must come row by row, from the left. `buildings` returns each cell's building.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, buildings: Callable[[Cells], np.ndarray]) -> None:
+        self._buildings = buildings
         #: Cells that wait for a block of this row, each with a column. They join the first block that ends beyond it.
         self._for_this_row: list[tuple[int, Cells]] = []
         self._for_next_row: list[Cells] = []
@@ -56,15 +60,17 @@ class Stitcher:
         """
         reached = [cells, *(part for column, part in self._for_this_row if column < next_column)]
         row_ends = next_column == np.inf
-        # Regrouping a vast connected region at every block would take quadratic time, so it waits for the row's end.
-        if sum(map(len, reached)) > _VAST and not row_ends:
+        # Regrouping one vast region at every block would take quadratic time, so it waits for the row's end.
+        if sum(map(len, reached[1:])) > _VAST and not row_ends:
             self._for_this_row.append((0, cells))
             return
         cells = Cells.concatenate(reached)
         self._for_this_row = [(column, part) for column, part in self._for_this_row if column >= next_column]
-        groups = group_nearby(cells, _GROUP_GAP)
-        continues_right = _in_group_of(cells.columns >= next_column - 1, groups)
-        continues_down = ~continues_right & _in_group_of(cells.rows >= next_row - 1, groups)
+        is_vast = len(cells) > _VAST
+        groups = self._buildings(cells) if is_vast else group_nearby(cells, _GROUP_GAP)
+        clearance = _CLEARANCE if is_vast else 1
+        continues_right = _in_group_of(cells.columns >= next_column - clearance, groups)
+        continues_down = ~continues_right & _in_group_of(cells.rows >= next_row - clearance, groups)
         self._for_this_row.append((0, cells[continues_right]))
         if continues_down.any():
             self._for_next_row.append(cells[continues_down])

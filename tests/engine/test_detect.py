@@ -129,7 +129,7 @@ def test_an_area_in_another_crs_clips_the_result(ortho, clean, tmp_path):
     area = shapely.Point(town_box(0, 0, 300, 300).centroid).buffer(70)
     in_degrees = Shapes(np.array([area]), read_shapes(clean).crs).to_crs(parse_crs("EPSG:4326"))
     layer = write_layer(tmp_path / "area.geojson", [*in_degrees, shapely.Polygon()], "EPSG:4326")
-    api.detect(ortho, tmp_path / "found.gpkg", area=layer, probability=tmp_path / "p.tif")
+    api.detect(ortho, tmp_path / "found.gpkg", area=layer, clip=True, probability=tmp_path / "p.tif")
     assert iou(polygons_in(tmp_path / "found.gpkg"), shapely.intersection(polygons_in(clean), area)) > 0.97
     with rasterio.open(tmp_path / "p.tif") as raster:
         assert np.isfinite(raster.read()).sum() * np.prod(raster.res) == pytest.approx(area.area, rel=0.01)
