@@ -52,7 +52,7 @@ test-windows: export PYTHONDONTWRITEBYTECODE :=
 test-windows: .env/windows/ready
 	wine .env/windows/python.exe -m pytest -m "not qgis" $(or $(ONLY),$(WINDOWS_TESTS)) < /dev/null 2>&1 | cat
 
-bench: $(ENV)/ready .env/bench/ready .env/without-blas/ready
+bench: $(ENV)/ready .env/bench/ready .env/train/ready .env/without-blas/ready
 	$(RUN) python -m benchmarks $(ONLY)
 
 zip: $(ENV)/ready

@@ -1,6 +1,7 @@
 """Both building presets on the test scenes: accuracy, the usual faults, and how much the result depends on the file."""
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ POOL_TAKEN_SHARE = 0.3
 CROPPED = (37, 53)
 #: Buildings nearer to the crop's edge are not compared.
 EDGE_M = 40
+_NUMBERS = count()
 
 
 class Results:
@@ -43,7 +45,7 @@ class Results:
 
     def layer(self, raster: Path) -> Path:
         if raster not in self._layers:
-            self._layers[raster] = WORK / f"result{len(self._layers)}.gpkg"
+            self._layers[raster] = WORK / f"result{next(_NUMBERS)}.gpkg"
             api.detect(raster, self._layers[raster], **self._options)
         return self._layers[raster]
 

@@ -19,6 +19,8 @@ from .common import DATA, PARDUBICE, WORK, heading, row
 from .timing import DRF, OUTPUT, PYTHON, qgis_profile, qgis_seconds, run
 
 ROUNDS = 5
+#: The working grid of all jobs here.
+METRES = 0.5
 _START_UP = """
 import sys, time, qgis.core
 application = qgis.core.QgsApplication([], False)
@@ -57,7 +59,7 @@ def in_turns(jobs: Mapping[str, Callable[[], float]], count: int = ROUNDS) -> di
 
 def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
     def detect(raster: Path, *options: object) -> Callable[[], float]:
-        return lambda: run([*DRF, "detect", raster, OUTPUT, *options], environment)[0]
+        return lambda: run([*DRF, "detect", raster, OUTPUT, "--resolution", METRES, *options], environment)[0]
 
     scenes = {
         "Pardubice, a city": (PARDUBICE, 18.43),
@@ -74,17 +76,18 @@ def whole_jobs(environment: dict[str, str]) -> dict[str, str]:
     jobs["Pardubice with `sites`"] = detect(PARDUBICE, "--preset", "sites"), 18.43
     others = {
         "yardstick": lambda: float(subprocess.check_output([PYTHON, "-m", "benchmarks.yardstick"])),
-        "qgis": lambda: qgis_seconds("detect", {"INPUT": PARDUBICE, "OUTPUT": OUTPUT}, environment),
+        "qgis": lambda: qgis_seconds(
+            "detect", {"INPUT": PARDUBICE, "OUTPUT": OUTPUT, "RESOLUTION": METRES}, environment
+        ),
         "one worker": detect(PARDUBICE, "--workers", 1),
         "small": detect(DATA / "formats/naip_4band_claremont_2020_1.tif"),
     }
     taken = in_turns({title: job for title, (job, _) in jobs.items()} | others)
     whole, rows = taken["Pardubice, a city"], {"The yardstick": f"{taken['yardstick']:.2f} MP/s"}
     for title, (_, km2) in jobs.items():
-        rows[title] = (
-            f"{taken[title]:.2f} s, {km2 / taken[title]:.1f} km²/s, {4 * km2 / taken[title] / taken['yardstick']:.1f}×"
-        )
-    change = run([*DRF, "change", PARDUBICE, PARDUBICE, OUTPUT], environment)[0]
+        rate = km2 / taken[title]
+        rows[title] = f"{taken[title]:.2f} s, {rate:.1f} km²/s, {rate / METRES**2 / taken['yardstick']:.1f}×"
+    change = run([*DRF, "change", PARDUBICE, PARDUBICE, OUTPUT, "--resolution", METRES], environment)[0]
     return rows | {
         "`qgis_process` less its own start-up, against the command line": f"{taken['qgis'] / whole:.2f}×",
         "Two workers against one": f"{taken['one worker'] / whole:.2f}×",

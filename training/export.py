@@ -11,7 +11,7 @@ from drf.field.learning import newton
 from drf.geometry.polygons import affine, rasterize_window
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
-from drf.jobs.detection import label_cells
+from drf.jobs.labelling import label_cells
 from drf.learning.shortcuts import with_shortcuts
 from drf.models.file import choose_model, preset_path, save_model
 from drf.models.head import HeadModel

@@ -9,11 +9,10 @@ from functools import partial
 import numpy as np
 import shapely
 
-from ..arrays import logit, reduce_cells, sigmoid
+from ..arrays import sigmoid
 from ..errors import DrfError
-from ..field.inference import min_cut
 from ..geometry.ground import Crs, Shapes
-from ..geometry.polygons import as_array, cells_within, clip, polygon_parts, repair_polygons, scaled
+from ..geometry.polygons import as_array, cells_within, clip, polygon_parts, scaled
 from ..geometry.tables import Table, spool_tables
 from ..geometry.windows import Window
 from ..imagery.ortho import Ortho, Picture
@@ -27,13 +26,15 @@ from ..outlines.coverage import ROUNDING, SLIVER_M
 from ..outlines.mapped import are_mapped
 from ..outlines.objects import REACH_M, Drawing, Objects, outline_mask
 from ..outlines.regularising import Squaring
-from ..outlines.stitching import Stitcher, split_at_border
+from ..outlines.stitching import Stitcher, next_block_starts, split_at_border
 from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
 from .borders import MARGIN_M, Border
 from .expected_time import announce_time
+from .found import found_table
+from .labelling import label_cells
 
 #: Takes a block's window in `Detection.image`, and its probability (NaN on no-data) and brightness per cell.
 ImageCallback = Callable[[Window, np.ndarray, np.ndarray], object]
@@ -44,8 +45,6 @@ ImageCallback = Callable[[Window, np.ndarray, np.ndarray], object]
 _CUT_OFF_REACHES = 3
 #: The probability image is rounded to this many steps, since few distinct values compress well.
 _PROBABILITY_STEPS = 256
-#: Smaller polygons are dropped whatever the settings. It is the precision of the `area_m2` field.
-_SLIVER_M2 = 0.01
 
 
 @dataclass(frozen=True)
@@ -99,43 +98,6 @@ def _drawing(model: Model, settings: Settings, pixel_metres: float) -> Drawing:
         Squaring.ALWAYS if settings.right_angles else squaring,
         settings.merge_attached,
     )
-
-
-def label_cells(
-    model: Model, picture: Picture, usable: np.ndarray, threshold: float, core: Window | None = None
-) -> CellImages:
-    """Return the most probable labelling of a picture. Only cells whose pixels are all `usable` can be found.
-
-    `core` is the part of the picture whose labels are needed. The rest is context.
-    """
-    cell = model.layout.cell
-    no_data = ~reduce_cells(np.logical_and, usable, cell)
-    # Brightness is a cell's mean green, summed in the smallest type that cannot overflow.
-    green = picture.pixels[..., 1].astype(np.min_scalar_type(255 * cell**2))
-    brightness = (reduce_cells(np.add, green, cell) // cell**2).astype(np.uint8)
-    if no_data.all():
-        return CellImages(~no_data, ~no_data, np.full(no_data.shape, np.nan, np.float32), brightness)
-    # The threshold enters the field as an offset on the association, which the log-odds returned leave out.
-    threshold_log_odds = logit(threshold)
-    field = model.field(picture, -float(threshold_log_odds), core)
-    per_cell = field.sites.paint
-    found = per_cell(min_cut(field)) & ~no_data
-    log_odds = per_cell(field.association) + np.float32(threshold_log_odds)
-    log_odds[no_data] = np.nan
-    return CellImages(found, per_cell(field.on_walls()), log_odds, brightness)
-
-
-def _next_block_starts(rows: list[list[Window]], cell: int) -> list[tuple[float, float]]:
-    """Return, per block, the column at which the next of its row starts and the row at which the next row does.
-
-    Both are in cells, and infinite where nothing follows.
-    """
-    tops = [min(block.top for block in row) / cell for row in rows]
-    starts = []
-    for row, next_top in zip(rows, [*tops[1:], math.inf], strict=True):
-        lefts = [block.left / cell for block in row]
-        starts += [(next_left, next_top) for next_left in [*lefts[1:], math.inf]]
-    return starts
 
 
 class Detection:
@@ -245,7 +207,7 @@ class Detection:
         blocks = [block for row in rows for block in row]
         if isinstance(self.model, HeadModel) and not examined.has_data:
             announce_time(self.model, self._read, blocks, workers, progress)
-        next_starts = _next_block_starts(rows, self._cell)
+        next_starts = next_block_starts(rows, self._cell)
         drawing = self._drawing
         stitcher = Stitcher(lambda cells: drawing.buildings(cells, neighbours(cells.keys))[0])
         reach = ROUNDING if drawing.style == "sites" else SLIVER_M / drawing.pixel_metres
@@ -353,27 +315,6 @@ class Detection:
         return objects[sigmoid(objects.features @ card.confidence) >= least_confidence]
 
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
-        """Clip polygons to the region or the raster, convert them to `crs`, add their fields, and drop the small ones.
-
-        This runs on the caller's thread, since workers end and so must not transform coordinates: see
-        `lasting_threads`.
-        """
-        card = self.model.card
         clipped, owners = polygon_parts(clip(polygons, self.ortho.region if self._clips else self.ortho.grid.outline))
-        in_raster_crs = self.ortho.to_crs(clipped)
-        converted = Shapes(in_raster_crs, self.ortho.crs, self.ortho.name).to_crs(self.crs)
-        # A building that the antimeridian cuts in two stays one feature.
-        cut_in_two = shapely.get_type_id(converted) == shapely.GeometryType.MULTIPOLYGON
-        # Rounding in the conversion can make a ring touch itself, and the repair can then split its polygon.
-        repaired = repair_polygons(converted)
-        parts, part_owners = polygon_parts(repaired[~cut_in_two])
-        geometries = np.append(parts, repaired[cut_in_two])
-        # For each geometry, its position in `clipped`.
-        origins = np.append(np.flatnonzero(~cut_in_two)[part_owners], np.flatnonzero(cut_in_two))
-        confidence = sigmoid(features @ card.confidence)[owners][origins]
-        # The parts of a split polygon share its area on the ground.
-        planar_areas = shapely.area(geometries)
-        areas = self.ortho.areas_m2(in_raster_crs)[origins]
-        areas *= planar_areas / np.bincount(origins, planar_areas)[origins]
-        table = Table(geometries, {"area_m2": areas.round(2), "confidence": confidence.round(3)})
-        return table[areas >= max(self.settings.min_area, _SLIVER_M2)]
+        confidence = sigmoid(features[owners] @ self.model.card.confidence)
+        return found_table(self.ortho, clipped, confidence, self.crs, self.settings.min_area)

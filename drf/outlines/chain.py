@@ -20,8 +20,10 @@ _MAX_PIECES = 20
 
 # The numbers below were chosen on the training scenes. Energies are in m³.
 
-#: The price of any wall. At 2, a wall of 12 m gets a step in its middle when that is about 1.2 m deep.
-_WALL = 2.0
+#: A wall is made of whole pieces, which are straight within this.
+_PIECE_TOLERANCE_M = 0.25
+#: The price of any wall. A wall of 12 m gets a step in its middle when that is about 1 m deep.
+_WALL = 1.5
 #: What an oblique wall costs more, and a curve.
 _OBLIQUE = 9.0
 _CURVE = 10.0
@@ -45,12 +47,11 @@ class Stretches(NamedTuple):
     kinds: np.ndarray
 
 
-def _moments(rings: Rings, axes: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def _moments(rings: Rings, first: np.ndarray, axes: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """Return, per piece and in its building's frame, the integrals of 1, z, |z|², z², |z|²z, |z|⁴ and the votes."""
     to_frame = axes.conj()
     z = rings.midpoints * to_frame[rings.ring]
     square = z.real**2 + z.imag**2
-    first, _ = rings.pieces
     terms = (1, z, square, z * z, square * z, square * square, votes)
     sums = np.array([np.add.reduceat(rings.lengths * term, first) for term in terms])
     sums[-1] *= to_frame[rings.ring[first]] ** 4
@@ -151,11 +152,11 @@ def cut_into_walls(rings: Rings, axes: np.ndarray, votes: np.ndarray, square: bo
 
     With `square`, every wall runs along or across the main direction.
     """
-    first, last = rings.pieces
+    first, last = rings.pieces(_PIECE_TOLERANCE_M)
     starts_ring = first_of_runs(rings.ring[first])
     positions = np.arange(len(first)) - np.flatnonzero(starts_ring)[np.cumsum(starts_ring) - 1]
     may_curve = np.abs(rings.areas[rings.ring[first]]) > _MIN_CURVED_RING_M2
-    table = _energy_table(_moments(rings, axes, votes), positions, may_curve)
+    table = _energy_table(_moments(rings, first, axes, votes), positions, may_curve)
     if square:
         table[:, OBLIQUE:] = np.inf
     starts_wall, kinds = _viterbi(table, positions)

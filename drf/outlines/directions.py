@@ -14,6 +14,8 @@ _BINS = 45
 _SMOOTHING_DEGREES = 6.0
 #: What a metre of the outline counts for, against one of a perfect edge in the picture.
 _OUTLINE_WEIGHT = 0.04
+#: The outline votes by pieces that are straight within this, which spans the stairs of a traced mask.
+_CHORD_TOLERANCE_M = 0.8
 #: Touching buildings share a direction if theirs differ by less than this, from each other and from the shared one.
 _SHARED_DEGREES = 6.0
 
@@ -52,7 +54,7 @@ def main_directions(rings: Rings, votes: np.ndarray, pairs: np.ndarray) -> tuple
 
     `votes` are the picture's, per point. `pairs`, shaped (2, n), are the polygons that touch.
     """
-    first, last = rings.pieces
+    first, last = rings.pieces(_CHORD_TOLERANCE_M)
     chords = rings.points[last] - rings.points[first]
     owners = rings.owners[rings.ring]
     count = owners[-1] + 1

@@ -11,7 +11,7 @@ from .chain import cut_into_walls
 from .directions import main_directions
 from .edges import Edges
 from .rings import TINY, Rings
-from .walls import align_neighbours, corners, fit_walls, merge_collinear, sharpen_tips
+from .walls import align_neighbours, corners, drop_needless, fit_walls, merge_collinear
 
 #: Takes points on outlines, in metres, and returns the picture's edges there.
 EdgeFinder = Callable[[np.ndarray], Edges]
@@ -121,7 +121,7 @@ def regularise(
     edges = find_edges(rings.points) if find_edges else Edges(np.zeros_like(rings.points), rings.points)
     axes, groups = (each[rings.owners] for each in main_directions(rings, edges.votes, pairs))
     stretches = cut_into_walls(rings, axes, edges.votes, square)
-    walls = sharpen_tips(merge_collinear(fit_walls(rings, stretches, axes, groups, edges)))
+    walls = merge_collinear(drop_needless(fit_walls(rings, stretches, axes, groups, edges)))
     if pairs.size:
         walls = align_neighbours(walls, rings.owners[walls.ring], pairs, square)
     drawn = _build_rings(*corners(walls), len(axes))

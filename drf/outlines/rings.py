@@ -14,8 +14,6 @@ from ..arrays import first_of_runs
 
 #: Added to a divisor that may be zero.
 TINY = 1e-30
-#: The Douglas-Peucker distance, in metres, that finds the points at which a wall may end. Set by judgement.
-_BREAK_SIMPLIFICATION_M = 0.25
 
 
 def sum_by(index: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
@@ -96,11 +94,15 @@ class Rings:
         return self.total((self.midpoints.conj() * self.segments).imag) / 2
 
     @cached_property
-    def pieces(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first and the last point of each nearly straight piece. A wall is made of whole pieces."""
+    def _lines(self) -> np.ndarray:
         # Z values pass through simplifying, so they can carry each point's position in the list.
-        lines = shapely.linestrings(self.points.real, self.points.imag, np.arange(len(self.ring)), indices=self.ring)
-        simplified = shapely.simplify(lines, _BREAK_SIMPLIFICATION_M, preserve_topology=False)
+        return shapely.linestrings(self.points.real, self.points.imag, np.arange(len(self.ring)), indices=self.ring)
+
+    def pieces(self, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first and the last point of each piece that is straight within `tolerance`."""
+        # Less for a thin ring, which would collapse.
+        tolerances = np.minimum(tolerance, np.abs(self.areas) / self.total(self.lengths))
+        simplified = shapely.simplify(self._lines, tolerances, preserve_topology=False)
         breaks = shapely.get_coordinates(simplified, include_z=True)[:, 2].astype(int)
         within_ring = np.flatnonzero(np.diff(self.ring[breaks]) == 0)
         return breaks[within_ring], breaks[within_ring + 1]

@@ -1,5 +1,6 @@
 """Joining what crosses block borders. Cells are joined, not polygons, so no seam can show."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -38,6 +39,19 @@ def split_at_border(cells: Cells, block: Window) -> tuple[Cells, Cells]:
     on_border = (rows < top) | (rows >= bottom) | (columns < left) | (columns >= right)
     may_continue = found & _in_group_of(on_border & found, group_nearby(cells, _GROUP_GAP))
     return cells[~may_continue], cells[may_continue]
+
+
+def next_block_starts(rows: list[list[Window]], cell: int) -> list[tuple[float, float]]:
+    """Return, per block, the column at which the next of its row starts and the row at which the next row does.
+
+    Both are in cells, and infinite where nothing follows.
+    """
+    tops = [min(block.top for block in row) / cell for row in rows]
+    starts = []
+    for row, next_top in zip(rows, [*tops[1:], math.inf], strict=True):
+        lefts = [block.left / cell for block in row]
+        starts += [(next_left, next_top) for next_left in [*lefts[1:], math.inf]]
+    return starts
 
 
 class Stitcher:

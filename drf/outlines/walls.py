@@ -135,14 +135,18 @@ def merge_collinear(walls: Walls) -> Walls:
     return replace(walls[starts], end=walls.end[ends_run], weight=weight, centre=centre, direction=direction)
 
 
-def sharpen_tips(walls: Walls) -> Walls:
-    """Drop the short walls that only blunt an acute corner, as the probability's blur does."""
+def drop_needless(walls: Walls) -> Walls:
+    """Drop the steps that turned out too shallow, and the short walls that only blunt an acute corner."""
     following = successors(walls.ring)
-    tips, parallel = walls[np.argsort(following)].crossings(walls[following])
+    before = walls[np.argsort(following)]
+    after = walls[following]
+    tips, parallel = before.crossings(after)
     lengths = np.abs(walls.end - walls.start)
-    areas = lengths * np.abs(walls.local(tips).imag) / 2
-    is_blunt = ~parallel & (lengths < _TIP_MAX_LENGTH) & (areas < _TIP_MAX_M2)
-    return walls[~is_blunt | is_blunt[following]]
+    is_blunt = (lengths < _TIP_MAX_LENGTH) & (lengths * np.abs(walls.local(tips).imag) / 2 < _TIP_MAX_M2)
+    runs_on = (before.direction * after.direction.conj()).real > 0
+    is_shallow = runs_on & (np.abs(before.local(after.centre).imag) < _MERGE_MAX_OFFSET) & (lengths < _TIP_MAX_LENGTH)
+    is_needless = np.where(parallel, is_shallow, is_blunt)
+    return walls[~is_needless | is_needless[following]]
 
 
 def _on_one_line(walls: Walls, first: np.ndarray, second: np.ndarray) -> Walls:

@@ -14,7 +14,7 @@ from drf.geometry.ground import Shapes, areas_m2
 from drf.geometry.polygons import as_array
 from drf.io.crs import parse_crs
 from drf.jobs.density import count_per_zone, grid_cells
-from drf.jobs.regularize import regularize_shapes
+from drf.jobs.regularization import regularize_shapes
 from scripts.town import CRS
 from tests import forms
 from tests.helpers import columns_in, iou, overlap, polygons_in, town_box, write_layer, write_raster

@@ -49,9 +49,7 @@ def test_a_preset_is_credited_and_survives_saving(preset, tmp_path):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_is_small(preset, request):
-    if preset == "precise":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="The head still takes 5.4 MB"))
+def test_a_preset_is_small(preset):
     assert preset_path(preset).stat().st_size < 5e6
 
 

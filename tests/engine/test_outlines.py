@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapely.affinity import rotate, scale
 
-from drf.geometry.polygons import affine, as_array, clip, rasterize_polygons
+from drf.geometry.polygons import affine, as_array, clip, rasterize_polygons, scaled
 from drf.geometry.windows import Window
 from drf.options import OUTLINES
 from drf.outlines.cells import CellImages, gather_cells
@@ -188,6 +188,15 @@ def test_forced_right_angles_hold_between_neighbours_that_are_turned(seed):
         sides = sides_of([polygon])
         main = np.angle(sides[np.abs(sides).argmax()], deg=True)
         assert degrees_off([polygon], main)[np.abs(sides) > 1e-5].max() < 0.3
+
+
+@given(st.floats(0, 90))
+def test_the_stairs_of_a_traced_mask_do_not_set_the_direction(angle):
+    house = rotate(shapely.box(30, 30, 62, 50), angle)
+    (stairs,), _ = outline_regions(rasterize_polygons(as_array(house), (90, 90)) - 1, Window(0, 0, 90, 90), 1)
+    (polygon,) = regularise(densified(scaled(as_array(stairs), 0.5)))
+    assert corners(polygon) == 4
+    assert degrees_off([polygon], angle).max() < 2
 
 
 def test_a_courtyard_is_kept_and_squared():

@@ -26,6 +26,20 @@ def test_detect_gives_what_the_command_line_gives(run, ortho, clean, tmp_path):
         assert (ours.read() == theirs.read()).all()
 
 
+def test_outlines_are_finished_as_on_the_command_line(run, town, ortho, truth, tmp_path):
+    kept = write_layer(tmp_path / "map.gpkg", town.buildings[::2])
+    area = write_layer(tmp_path / "area.gpkg", [town_box(30, 30, 200, 200)])
+    for options in ({"keep": kept}, {"area": area}, {"area": area, "clip": True, "right_angles": True}):
+        parameters = {name.upper(): value for name, value in options.items()}
+        found = run("detect", INPUT=ortho, OUTPUT=tmp_path / "found.gpkg", **parameters)["OUTPUT"]
+        assert shapely.equals_exact(polygons_in(found), api.detect(ortho, **options).polygons, 1e-4).all()
+    drawn = run("regularize", INPUT=truth, RASTER=ortho, OUTPUT=tmp_path / "drawn.gpkg")["OUTPUT"]
+    assert shapely.equals_exact(polygons_in(drawn), api.regularize(truth, raster=ortho).polygons, 1e-4).all()
+    scores = run("assess", INPUT=kept, REFERENCE=truth, ERRORS=tmp_path / "errors.gpkg")
+    assert scores["TIGHT_F1"] == scores["OBJECT_F1"] < 0.7
+    assert set(columns_in(scores["ERRORS"])["error"]) == {"missed"}
+
+
 def test_every_algorithm_has_help_a_group_and_help_for_each_input(core):
     algorithms = core.QgsApplication.processingRegistry().providerById("drf").algorithms()
     assert len(algorithms) == 11
