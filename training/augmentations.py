@@ -8,7 +8,7 @@ import numpy as np
 
 from drf.network.architecture import SITE
 
-from .scenes import DOUBTFUL
+from .scenes import DOUBTFUL, NO_DATA
 
 LUMA = np.array([0.299, 0.587, 0.114])
 BUILDINGS_CHANGED = 4
@@ -75,6 +75,13 @@ def remove_buildings(
         plot = cv2.dilate((numbers == number).view(np.uint8), np.ones((side, side), np.uint8))
         if _cover(pixels, numbers, plot, taken, rng) and cover is not None:
             cover[plot[::SITE, ::SITE] > 0] = 0
+
+
+def make_blank(pixels: np.ndarray, numbers: np.ndarray, rng: np.random.Generator) -> None:
+    """Make empty ground one even colour, often with no-data beside it. Without this, it passes for one large roof."""
+    pixels[:] = (rng.uniform(10, 250) * np.exp(rng.normal(0, 0.15, 3) * rng.integers(2))).clip(0, 255)
+    for edge in (numbers, numbers[::-1], numbers.T, numbers.T[::-1]):
+        edge[: rng.integers(2) * rng.integers(len(edge) // 3)] = NO_DATA
 
 
 def _greenness(pixels: np.ndarray) -> np.ndarray:

@@ -121,6 +121,8 @@ class SceneCrops:
 
 
 def augment(crop: Crop, trust: float, rng: np.random.Generator) -> None:
+    if trust == 1 and rng.random() < 0.1:
+        augmentations.make_blank(crop.pixels, crop.numbers, rng)
     if rng.random() < 0.3:  # some pictures stay as they are, since most real ones are ordinary
         return
     if trust >= 0.8 and rng.random() < 0.15:
