@@ -65,7 +65,7 @@ class Inputs:
                 layer = algorithm.parameterAsVectorLayer({name: whole}, name, context)
                 if layer:
                     self._add_vector(name, layer)
-            elif kind == "raster":
+            elif kind == "raster" and is_given(parameters, name):
                 layer = algorithm.parameterAsRasterLayer(parameters, name, context)
                 if layer is None or not layer.isValid():
                     raise DrfError(f"Cannot open {value} as a raster.")

@@ -285,7 +285,7 @@ class Detection:
         images, outer = self._label(block)
         core = block.in_cells(self._cell).intersection(Window.around(ground))
         in_core = core.slices(outer)
-        images.found[in_core] = cells_within(images.found[in_core], core, ground)
+        images.found[:] = cells_within(images.found, outer, ground)
         cells = gather_cells(images, outer, core, self._reach_cells)
         inner_cells, border_cells = split_at_border(cells, core)
         no_data = np.isnan(images.log_odds[in_core])

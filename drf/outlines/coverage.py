@@ -49,7 +49,10 @@ def _snapped(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarr
     nearest = shapely.get_coordinates(lines)[::2]
     is_near = np.hypot(*(nearest - coordinates).T) < reach
     moved = shapely.set_coordinates(polygons.copy(), np.where(is_near[:, None], nearest, coordinates))
-    return repair_polygons(shapely.snap(moved, others, reach))
+    # Only true corners attract, and in a fixed order. Where a ring starts, and the vertices along its sides, depend on
+    # the blocks.
+    corners = shapely.simplify(shapely.normalize(others), ROUNDING / 10, preserve_topology=False)
+    return repair_polygons(shapely.snap(shapely.snap(moved, corners, reach), others, ROUNDING))
 
 
 def _complex_points(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

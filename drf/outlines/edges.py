@@ -34,7 +34,9 @@ def _gradient_filters() -> np.ndarray:
     smooth = np.exp(-(distances**2) / (2 * _SIGMA**2)) * (np.abs(distances) <= (_PATCH - _POOLED) // 2)
     smooth /= smooth.sum(0)
     slope = distances * smooth / (distances**2 * smooth).sum(0)
-    return np.dstack([np.kron(smooth, slope), np.kron(slope, smooth)]).reshape(_PATCH**2, -1).astype(np.float32)
+    filters = np.dstack([np.kron(smooth, slope), np.kron(slope, smooth)]).reshape(_PATCH**2, -1)
+    # With so few digits, the products with bytes add up exactly, so that they do not depend on what else is in a batch.
+    return ((filters * 2**12).round() / 2**12).astype(np.float32)
 
 
 _FILTERS = _gradient_filters()

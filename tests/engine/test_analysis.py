@@ -38,7 +38,7 @@ def test_areas_are_true_square_metres():
 def test_scores_that_can_be_checked_by_hand():
     reference = shapes(box(0, 0, 10, 10), box(20, 0, 30, 10), box(40, 0, 42, 2))
     found = shapes(box(0, 0, 10, 8), box(0, 0, 10, 8), box(60, 0, 70, 10), shapely.Polygon(), None)
-    expected = {"iou": 80 / 304, "precision": 80 / 180, "recall": 80 / 204, "object_f1": 2 / 5}
+    expected = {"iou": 80 / 304, "precision": 80 / 180, "recall": 80 / 204, "object_f1": 2 / 5, "tight_f1": 2 / 5}
     assert score_polygons(found, reference).figures == pytest.approx(expected)
     assert score_polygons(found, reference, shapes(box(0, 0, 15, 8))).area.iou == pytest.approx(1)
     assert score_polygons(shapes(), reference).figures["iou"] == 0

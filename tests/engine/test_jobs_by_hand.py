@@ -117,7 +117,7 @@ def test_buildings_match_above_an_iou_of_a_half(width, f1):
 
 def test_what_is_found_outside_the_assessed_area_is_no_error():
     scores = api.assess([box(0, 0, 10, 10), box(50, 0, 60, 10)], box(0, 0, 10, 10), area=box(0, 0, 20, 20))
-    assert scores == {"iou": 1, "precision": 1, "recall": 1, "object_f1": 1}
+    assert scores == {"iou": 1, "precision": 1, "recall": 1, "object_f1": 1, "tight_f1": 1}
 
 
 @pytest.mark.parametrize(("tolerance", "corners"), [(0.5, 6), (6, 4)])

@@ -78,7 +78,7 @@ def test_an_area_may_be_selected_curved_with_heights_and_in_another_crs(core, ru
     context = core.QgsProcessingContext()
     context.temporaryLayerStore().addMapLayer(layer)
     selection = core.QgsProcessingFeatureSourceDefinition(layer.id(), True)
-    run("detect", context=context, INPUT=ortho, AREA=selection, OUTPUT=tmp_path / "found.gpkg")
+    run("detect", context=context, INPUT=ortho, AREA=selection, CLIP=True, OUTPUT=tmp_path / "found.gpkg")
     expected = shapely.intersection(polygons_in(clean), shapely.Point(500_130, 5_499_850).buffer(70))
     assert iou(polygons_in(tmp_path / "found.gpkg"), expected) > 0.97
 
