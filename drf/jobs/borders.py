@@ -3,8 +3,11 @@
 import numpy as np
 import shapely
 
-#: How far beyond the area the ground is examined at first, in metres. Set by judgement.
-MARGIN_M = 30.0
+#: How far beyond the area the ground is examined at first, in metres. Touching buildings share their walls' lines, so
+#: a row of them must be seen far for both districts to draw it alike. Set by judgement.
+MARGIN_M = 100.0
+#: The same for a model on the encoder, where that would take minutes.
+ENCODER_MARGIN_M = 40.0
 #: A middle is moved by this, in working pixels, so that one on a border still falls to one side of it.
 _NUDGE = np.array([1.0e-4, 1.618e-4])
 

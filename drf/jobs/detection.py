@@ -16,14 +16,14 @@ from ..geometry.polygons import as_array, cells_within, clip, polygon_parts, sca
 from ..geometry.tables import Table, spool_tables
 from ..geometry.windows import Window
 from ..imagery.ortho import Ortho, Picture
-from ..imagery.source import Source
+from ..imagery.source import Source, footprint
 from ..models.head import HeadModel
 from ..models.model import Model
 from ..options import MIN_AREA, OUTLINE, THRESHOLD
 from ..outlines.adjacency import neighbours
 from ..outlines.cells import CellImages, Cells, gather_cells
 from ..outlines.coverage import ROUNDING, SLIVER_M
-from ..outlines.mapped import are_mapped
+from ..outlines.mapped import are_mapped, on_records
 from ..outlines.objects import REACH_M, Drawing, Objects, outline_mask
 from ..outlines.regularising import Squaring
 from ..outlines.stitching import Stitcher, next_block_starts, split_at_border
@@ -31,7 +31,7 @@ from ..outlines.trimming import Trimmer
 from ..output.rasters import RasterPlan, RasterWriter
 from ..progress import SILENT, Progress
 from ..runtime.workers import ALL_CORES, Workers
-from .borders import MARGIN_M, Border
+from .borders import ENCODER_MARGIN_M, MARGIN_M, Border
 from .expected_time import announce_time
 from .found import found_table
 from .labelling import label_cells
@@ -124,8 +124,10 @@ class Detection:
         self._drawing = _drawing(model, settings, self.ortho.grid.metres)
         self._has_areas = bool(areas)
         self._clips = settings.clip or not areas or not self._drawing.shows_buildings
-        #: The polygons that are mapped already, in working pixels.
-        self._kept = np.empty(0, object) if keep is None else polygon_parts(self.ortho.to_grid(keep))[0]
+        records = np.empty(0, object) if keep is None else polygon_parts(keep.near(footprint(source.info)))[0]
+        #: The polygons that are mapped already: in the raster's CRS, and in working pixels.
+        self._records = shapely.STRtree(records)
+        self._kept = polygon_parts(self.ortho.to_grid(Shapes(records, None)))[0]
         #: The cells that `image` covers.
         self.image_window = Window.around(self.ortho.region).in_cells(self._cell)
         self._region_in_cells = scaled(self.ortho.region, 1 / self._cell)
@@ -168,7 +170,8 @@ class Detection:
         simplified = shapely.simplify(self.ortho.region, reach / 4)
         if self._clips:
             return simplified.buffer(_CUT_OFF_REACHES * reach, quad_segs=2) & scaled(self.image_window.box, self._cell)
-        return simplified.buffer(MARGIN_M / self.ortho.grid.target_metres + reach, quad_segs=2)
+        margin_m = ENCODER_MARGIN_M if isinstance(self.model, HeadModel) else MARGIN_M
+        return simplified.buffer(margin_m / self.ortho.grid.target_metres + reach, quad_segs=2)
 
     def _batches(self, workers: Workers, progress: Progress, on_images: ImageCallback | None) -> Iterator[Table]:
         """Yield the region's polygons, and at last those that reach far beyond it."""
@@ -317,4 +320,5 @@ class Detection:
     def _to_table(self, polygons: np.ndarray, features: np.ndarray) -> Table:
         clipped, owners = polygon_parts(clip(polygons, self.ortho.region if self._clips else self.ortho.grid.outline))
         confidence = sigmoid(features[owners] @ self.model.card.confidence)
-        return found_table(self.ortho, clipped, confidence, self.crs, self.settings.min_area)
+        in_raster_crs = on_records(self.ortho.to_crs(clipped), self._records, self.ortho.grid.transform)
+        return found_table(self.ortho, in_raster_crs, confidence, self.crs, self.settings.min_area)

@@ -12,12 +12,13 @@ from ..imagery.ortho import Ortho
 _SLIVER_M2 = 0.01
 
 
-def found_table(ortho: Ortho, polygons: np.ndarray, confidence: np.ndarray, crs: Crs | None, min_area: float) -> Table:
-    """Convert single polygons from working pixels to `crs`, add their fields, and drop the small ones.
+def found_table(
+    ortho: Ortho, in_raster_crs: np.ndarray, confidence: np.ndarray, crs: Crs | None, min_area: float
+) -> Table:
+    """Convert single polygons from the raster's CRS to `crs`, add their fields, and drop the small ones.
 
     It must run on the job's own thread, since workers end and so must not transform coordinates: see `lasting_threads`.
     """
-    in_raster_crs = ortho.to_crs(polygons)
     converted = Shapes(in_raster_crs, ortho.crs, ortho.name).to_crs(crs)
     # A building that the antimeridian cuts in two stays one feature.
     cut_in_two = shapely.get_type_id(converted) == shapely.GeometryType.MULTIPOLYGON
@@ -25,7 +26,7 @@ def found_table(ortho: Ortho, polygons: np.ndarray, confidence: np.ndarray, crs:
     repaired = repair_polygons(converted)
     parts, part_owners = polygon_parts(repaired[~cut_in_two])
     geometries = np.append(parts, repaired[cut_in_two])
-    # For each geometry, its position in `polygons`.
+    # For each geometry, its position in `in_raster_crs`.
     origins = np.append(np.flatnonzero(~cut_in_two)[part_owners], np.flatnonzero(cut_in_two))
     # The parts of a split polygon share its area on the ground.
     planar_areas = shapely.area(geometries)

@@ -25,6 +25,7 @@ from ..options import TOLERANCE
 from ..outlines.adjacency import components
 from ..outlines.coverage import SLIVER_M, by_rank, near_pairs, settle
 from ..outlines.edges import Edges, find_edges
+from ..outlines.gaps import fill_new_holes, rejoin
 from ..outlines.regularising import EdgeFinder, Squaring, densified, regularise
 from ..progress import SILENT, Progress
 
@@ -113,10 +114,15 @@ class _Regulariser:
         drawn = self._in_batches(scaled(largest_parts(repair_polygons(in_pixels)), scale), pairs, edges, progress)
         return Shapes(ortho.to_crs(scaled(drawn, 1 / scale)), ortho.crs).to_crs(shapes.crs)
 
-    def fitted_together(self, drawn: np.ndarray, originals: np.ndarray, progress: Progress) -> np.ndarray:
+    def fitted_together(
+        self, drawn: np.ndarray, originals: np.ndarray, touching: np.ndarray, progress: Progress
+    ) -> np.ndarray:
         """Make the drawn polygons meet exactly, but for those whose originals overlapped. All are in about metres."""
-        drawn = drawn.copy()
         sizes = shapely.area(drawn)
+        square = self.squaring is Squaring.ALWAYS
+        touching = by_rank(touching[:, : 0 if square else None], np.argsort(np.argsort(sizes, kind="stable")))
+        walls = shapely.intersection(*shapely.boundary(originals[touching]))
+        drawn = rejoin(drawn, touching, walls, 2 * self.tolerance)
         reach = SLIVER_M / self._zoom
         everything = np.ones(len(drawn), bool)
         while True:
@@ -124,13 +130,17 @@ class _Regulariser:
             pairs = by_rank(near_pairs(drawn, 2 * reach), np.argsort(np.argsort(sizes, kind="stable")))
             overlaps = shapely.area(shapely.intersection(*originals[pairs]))
             pairs = pairs[:, overlaps <= _NEGLIGIBLE_OVERLAP * shapely.area(originals[pairs]).min(0)]
-            fitted = settle(drawn, everything, pairs, reach, self.squaring is Squaring.ALWAYS, np.empty(0, object))
+            fitted = settle(drawn, everything, pairs, reach, square, np.empty(0, object))
             # A sliver that was trimmed away entirely keeps its original shape, and its neighbours yield instead.
             vanished = shapely.is_empty(fitted)
             if np.isinf(sizes[vanished]).all():
-                return np.where(vanished, originals, fitted)
+                break
             drawn[vanished] = originals[vanished]
             sizes[vanished] = np.inf
+        fitted[vanished] = originals[vanished]
+        meeting = np.unique(touching)
+        fitted[meeting] = fill_new_holes(fitted[meeting], originals[meeting])
+        return fitted
 
 
 def _among(pairs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -170,7 +180,7 @@ def regularize_shapes(
         drawn[~seen] = regulariser.on_ground(parts[~seen], shapes.crs, _among(pairs, ~seen), progress.part(0, 0.7))
         in_metres = affine(drawn, to_metres)
         in_metres = np.where(shapely.is_valid(in_metres), in_metres, originals)
-        fitted = regulariser.fitted_together(in_metres, originals, progress.part(0.7, 1))
+        fitted = regulariser.fitted_together(in_metres, originals, pairs, progress.part(0.7, 1))
         parts, index = polygon_parts(affine(fitted, np.linalg.inv(to_metres)))
         owners = owners[index]
     polygons = repair_polygons(gather_parts(parts, owners, count))

@@ -22,11 +22,17 @@ _MAX_PIECES = 20
 
 #: A wall is made of whole pieces, which are straight within this.
 _PIECE_TOLERANCE_M = 0.25
+#: With right angles only, a piece has at most this many points.
+_POINTS_PER_STEP = 5
 #: The price of any wall. A wall of 12 m gets a step in its middle when that is about 1 m deep.
 _WALL = 1.5
 #: What an oblique wall costs more, and a curve.
 _OBLIQUE = 9.0
 _CURVE = 10.0
+#: A stretch that is this long and this straight was drawn as a line, not traced, so it costs less to believe it.
+_MIN_DRAWN_M = 3
+_DRAWN_DEVIATION_M = 0.005
+_DRAWN_OBLIQUE = 0.5
 #: What both cost more per metre.
 _PER_METRE = 0.15
 #: What a metre of the picture's edge gives for the oblique wall or the square one, whichever it runs along.
@@ -84,7 +90,10 @@ def _energies(sums: np.ndarray, may_curve: np.ndarray) -> tuple[np.ndarray, np.n
     energies = np.full((len(length), 4), np.inf)
     energies[:, ALONG] = (spread - skew.real) / 2
     energies[:, ACROSS] = (spread + skew.real) / 2
-    energies[:, OBLIQUE] = misfit + _OBLIQUE + _PER_METRE * length - _PICTURE * support
+    is_drawn = (length > _MIN_DRAWN_M) & (misfit < _DRAWN_DEVIATION_M**2 * length)
+    energies[:, OBLIQUE] = (
+        misfit + np.where(is_drawn, _DRAWN_OBLIQUE, _OBLIQUE) + _PER_METRE * length - _PICTURE * support
+    )
     if len(long := np.flatnonzero(may_curve & (length > _MIN_CURVE_M))):
         misfit[long] = _arc_energies(sums[:, long])
         against = _PICTURE * sums[6, long].real.clip(0)
@@ -153,6 +162,14 @@ def cut_into_walls(rings: Rings, axes: np.ndarray, votes: np.ndarray, square: bo
     With `square`, every wall runs along or across the main direction.
     """
     first, last = rings.pieces(_PIECE_TOLERANCE_M)
+    if square:  # a long oblique piece must be able to become steps
+        is_break = (np.arange(len(rings.ring)) - rings.starts[rings.ring]) % _POINTS_PER_STEP == 0
+        is_break[first] = True
+        is_break[last] = True
+        breaks = np.flatnonzero(is_break)
+        within_ring = np.flatnonzero(np.diff(rings.ring[breaks]) == 0)
+        first = breaks[within_ring]
+        last = breaks[within_ring + 1]
     starts_ring = first_of_runs(rings.ring[first])
     positions = np.arange(len(first)) - np.flatnonzero(starts_ring)[np.cumsum(starts_ring) - 1]
     may_curve = np.abs(rings.areas[rings.ring[first]]) > _MIN_CURVED_RING_M2

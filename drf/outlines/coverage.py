@@ -4,13 +4,15 @@ import numpy as np
 import shapely
 
 from ..arrays import first_of_runs
-from ..geometry.polygons import largest_parts, polygon_parts, repair_polygons, subtract_all
+from ..geometry.polygons import gather_parts, polygon_parts, repair_polygons, subtract_all
 from .rings import unit_vectors
 
 #: A narrower gap between two buildings, in metres, is closed. Set by judgement.
 SLIVER_M = 0.25
 #: Points that are closer than this, in the polygons' units, differ only by rounding.
 ROUNDING = 1e-6
+#: A part that trimming leaves is dropped if it is thinner than this share of the thickest. Set by judgement.
+_OFFCUT_THICKNESS = 0.5
 #: Two sides are square to each other if the fourth powers of their directions differ by less than this.
 _SQUARE_TOLERANCE = 0.01
 
@@ -61,20 +63,31 @@ def _complex_points(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _are_square(polygons: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Return which single polygons have only sides along their axis or across it."""
-    rings, owners = shapely.get_rings(polygons, return_index=True)
+    """Return which polygons have only sides along their axis or across it."""
+    parts, owners = polygon_parts(polygons)
+    rings, part = shapely.get_rings(parts, return_index=True)
     points, ring = _complex_points(rings)
     sides = np.diff(points) * (np.diff(ring) == 0)
-    owners = owners[ring[1:]]
+    owners = owners[part[ring[1:]]]
     is_oblique = np.abs(unit_vectors(sides / axes[owners]) ** 4 - 1) > _SQUARE_TOLERANCE
     return np.bincount(owners, is_oblique & (np.abs(sides) > ROUNDING), len(polygons)) == 0
 
 
+def _without_offcuts(geometries: np.ndarray) -> np.ndarray:
+    """Drop the parts of each geometry that are much thinner than its thickest."""
+    parts, owners = polygon_parts(geometries)
+    thickness = shapely.area(parts) / shapely.length(parts)
+    thickest = np.zeros(len(geometries))
+    np.maximum.at(thickest, owners, thickness)
+    kept = thickness >= _OFFCUT_THICKNESS * thickest[owners]
+    return gather_parts(parts[kept], owners[kept], len(geometries))
+
+
 def _trimmed(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
-    """Return each polygon snapped to the other and trimmed by it. Of one that splits, the largest part is kept."""
+    """Return each polygon snapped to the other and trimmed by it."""
     snapped = _snapped(polygons, others, reach)
     # With the same vertices on both sides, walls that lie on each other leave no hair behind.
-    return largest_parts(shapely.difference(snapped, repair_polygons(shapely.snap(others, snapped, ROUNDING))))
+    return _without_offcuts(shapely.difference(snapped, repair_polygons(shapely.snap(others, snapped, ROUNDING))))
 
 
 def _trimmed_squarely(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:

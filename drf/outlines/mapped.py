@@ -5,6 +5,8 @@ import shapely
 
 from ..geometry.assessment import shared_areas
 
+_ROUNDING_PIXELS = 1e-5
+
 # The numbers below were set by judgement.
 
 #: A building is mapped if the map covers this share of it.
@@ -23,10 +25,22 @@ def are_mapped(polygons: np.ndarray, records: shapely.STRtree, pixel_metres: flo
     areas = shapely.area(polygons)
     sizes = np.array([areas[index], shapely.area(near[record])])
     is_shifted = (common > _SHIFTED_SHARE * sizes[0]) & (sizes.max(0) < _MAX_SIZE_RATIO * sizes.min(0))
-    covered = np.bincount(index, common, len(polygons)) / areas
-    mapped = covered > _COVERED_SHARE
+    mapped = np.zeros(len(polygons), bool)
     mapped[index[is_shifted]] = True
-    for doubtful in np.flatnonzero(~mapped & (covered > _SHIFTED_SHARE)):
+    for doubtful in np.flatnonzero(~mapped & (np.bincount(index, common, len(polygons)) > _SHIFTED_SHARE * areas)):
         left = polygons[doubtful] - shapely.union_all(near[record[index == doubtful]])
-        mapped[doubtful] = left.buffer(-_MIN_WIDTH_M / 2 / pixel_metres).is_empty
+        is_covered = left.area < (1 - _COVERED_SHARE) * areas[doubtful]
+        mapped[doubtful] = is_covered or left.buffer(-_MIN_WIDTH_M / 2 / pixel_metres).is_empty
     return mapped
+
+
+def on_records(polygons: np.ndarray, records: shapely.STRtree, from_pixels: np.ndarray) -> np.ndarray:
+    """Give polygons the very coordinates of the records that they meet, which the way through working pixels rounds."""
+    index, record = records.query(polygons)
+    if not len(index):
+        return polygons
+    meeting, groups = np.unique(index, return_inverse=True)
+    snapped = polygons.copy()
+    near = shapely.geometrycollections(records.geometries[record], indices=groups)
+    snapped[meeting] = shapely.snap(polygons[meeting], near, _ROUNDING_PIXELS * np.abs(from_pixels[:2, :2]).max())
+    return snapped

@@ -8,6 +8,7 @@ import shapely
 
 from ..geometry.polygons import largest_parts
 from .chain import cut_into_walls
+from .coverage import ROUNDING
 from .directions import main_directions
 from .edges import Edges
 from .rings import TINY, Rings
@@ -36,6 +37,8 @@ _FALLBACK_SIMPLIFICATION = 0.45
 _ROUND_MIN_RADIUS = 2.5
 #: Its distance from its centre varies by less than this share of the radius. That of a square varies by 0.11.
 _ROUND_MAX_DEVIATION = 0.045
+#: It is drawn with at least this many corners, so a hexagon or an octagon is not round.
+_ROUND_MIN_CORNERS = 10
 #: The picture's edges around it agree on a direction less than this, from 0 to 1.
 _ROUND_MAX_AGREEMENT = 0.35
 #: With `Squaring.IF_SEEN`, a ring gets walls only if they agree more than this.
@@ -78,6 +81,8 @@ def _circles(rings: Rings, agreement: np.ndarray) -> np.ndarray:
     deviations = np.sqrt(rings.total(rings.lengths * errors**2) / rings.total(rings.lengths))
     is_round = (radii > _ROUND_MIN_RADIUS) & (deviations < _ROUND_MAX_DEVIATION * radii)
     is_round &= (deviations < _FALLBACK_SIMPLIFICATION) & (agreement < _ROUND_MAX_AGREEMENT)
+    turns = np.abs((rings.segments * np.roll(rings.segments, 1).conj()).imag)
+    is_round &= np.bincount(rings.ring, turns > ROUNDING) >= _ROUND_MIN_CORNERS
     sides = is_round * 4 * np.ceil(np.pi / 4 * np.sqrt(radii / (2 * _CIRCLE_ERROR))).astype(int)
     ring = np.arange(len(sides)).repeat(sides)
     steps = 2 * np.pi / sides[ring]

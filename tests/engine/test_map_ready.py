@@ -71,9 +71,9 @@ def test_districts_add_up_to_the_town_with_each_building_whole_and_once(ortho, c
 
 
 def test_a_hall_far_larger_than_the_extent_comes_out_whole_from_the_one_that_holds_its_middle(tmp_path):
-    hall = (4, 50, 124, 80)
-    raster, model = scene(tmp_path / "a.tif", (RED_ROOF, hall)), red_roof_model(tmp_path / "m.drf")
-    (found,) = api.detect(raster, model=model, extent=town_box(60, 60, 70, 70).bounds).polygons
+    hall = (4, 50, 504, 80)
+    raster, model = scene(tmp_path / "a.tif", (RED_ROOF, hall), side=512), red_roof_model(tmp_path / "m.drf")
+    (found,) = api.detect(raster, model=model, extent=town_box(250, 60, 260, 70).bounds).polygons
     assert iou([found], [town_box(*hall)]) > 0.97
     assert api.detect(raster, model=model, extent=town_box(0, 0, 60, 128).bounds)["count"] == 0
     (piece,) = api.detect(raster, model=model, extent=town_box(0, 0, 60, 128).bounds, clip=True).polygons
@@ -96,6 +96,49 @@ def test_a_house_that_is_built_onto_a_kept_one_meets_it_exactly(tmp_path):
     assert (found & kept).area < 1e-6
     assert (found.boundary & kept.buffer(1e-6)).length > 11.5
     assert iou([found], [town_box(30, 20, 50, 32)]) > 0.95
+
+
+def test_both_sides_of_a_kept_house_are_written_though_its_record_is_doubled(tmp_path):
+    raster, model = scene(tmp_path / "a.tif", (RED_ROOF, (10, 20, 110, 40))), red_roof_model(tmp_path / "m.drf")
+    found = api.detect(raster, model=model, keep=[town_box(45, 19, 75, 41)] * 2).polygons
+    assert sorted(shapely.area(found)) == pytest.approx([700, 700], rel=0.03)
+
+
+def test_districts_of_a_dense_town_meet_exactly_if_the_first_is_kept(data):
+    raster = data / "train/banepa/ortho.tif"
+    x, y = shapely.union_all(read_shapes(data / "train/banepa/buildings.gpkg").polygons).centroid.coords[0]
+    west, east = (x - 60, y - 60, x, y + 60), (x, y - 60, x + 60, y + 60)
+    first, unaided = (api.detect(raster, extent=each).polygons for each in (west, east))
+    second = api.detect(raster, extent=east, keep=first).polygons
+    assert len(unaided) == len(second) > 20
+    assert overlap(np.append(first, unaided)) < 2
+    assert overlap(np.append(first, second)) < 1e-6
+    joined = shapely.get_coordinates(second)[:, None] == shapely.get_coordinates(first)
+    assert joined.all(2).any()
+
+
+@given(st.integers(0, 10**6))
+def test_regularize_opens_no_gaps_in_a_coverage(seed):
+    points = shapely.multipoints(np.random.default_rng(seed).uniform(0, 80, (25, 2)))
+    cells = shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(points)), shapely.box(0, 0, 80, 80))
+    drawn = api.regularize(cells).polygons
+    assert (shapely.box(5, 5, 75, 75) - shapely.union_all(drawn)).area < 1e-3
+
+
+def test_regularize_keeps_an_octagon_and_makes_steps_of_a_wing_only_when_forced():
+    octagon = shapely.Point(0, 0).buffer(14, quad_segs=2)
+    assert shapely.get_num_coordinates(api.regularize(octagon).polygons[0]) <= 9
+    bent = shapely.LineString([(0, 0), (40, 0), (70, 30)]).buffer(5, cap_style="flat", join_style="mitre")
+    assert iou(api.regularize(bent).polygons, [bent]) > 0.99
+    assert api.regularize(bent, right_angles=True).polygons[0].hausdorff_distance(bent) < 4
+
+
+def test_regularize_keeps_a_drawn_trapezoid_and_squares_a_sloppy_rectangle():
+    trapezoid = shapely.Polygon([(0, 0), (12, 0), (8, 8), (0, 8)])
+    sloppy = shapely.Polygon([(50, 0), (62, 0.4), (61.5, 8), (50.3, 8.3)])
+    kept, squared = api.regularize([trapezoid, sloppy]).polygons
+    assert iou([kept], [trapezoid]) > 0.99
+    assert squared.area == pytest.approx(squared.minimum_rotated_rectangle.area)
 
 
 def roughened(polygons):
