@@ -6,11 +6,10 @@ $PYTHON -m training.sites
 $PYTHON -m training.pack
 $PYTHON -m training.fit networks first --minutes 300
 # The head's crops are encoded where this network sees a chance of a building.
-$PYTHON -m training.export guide first
-$PYTHON -m training.tokens 44
-$PYTHON -m training.fit head teacher --start first --minutes 28
+$PYTHON -m training.export footprints first
+$PYTHON -m training.tokens 70
+$PYTHON -m training.fit head teacher --start first --minutes 110
 $PYTHON -m training.teach teacher california
-$PYTHON -m training.fit networks second --start first --taught --rate 0.15 --minutes 28
-$PYTHON -m training.export guide second
+$PYTHON -m training.fit networks second --start first --taught --rate 0.3 --minutes 130
 $PYTHON -m training.export footprints second
 $PYTHON -m training.export precise teacher

@@ -167,7 +167,7 @@ def test_a_terrace_shares_its_party_walls_its_direction_and_its_front(angle):
     polygons = drawn(log_odds, "regularised", walls, pictured(shapely.union_all(shapely.buffer(houses, 0.01))))
     assert [corners(each) for each in polygons] == [4] * 5
     assert len(np.unique(shapely.get_coordinates(polygons), axis=0)) == 12
-    assert corners(shapely.union_all(polygons).simplify(1e-6)) == 4
+    assert corners(shapely.union_all(polygons).normalize().simplify(1e-6)) == 4
     assert degrees_off(polygons, angle).max() < 1.5
 
 
