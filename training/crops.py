@@ -73,7 +73,7 @@ class SceneCrops:
         if self.scene.trust == 1:  # no buildings here, so dwell on what might pass for one: ships, piers, rocks
             green = cv2.resize(self.pixels[..., 1], cells.shape[::-1], interpolation=cv2.INTER_NEAREST)
             contrast = np.abs(ndimage.laplace(green.astype(float))) * ndimage.binary_erosion(valid)
-            odds *= 3 + ndimage.uniform_filter(contrast, 3).clip(0)
+            odds *= 25 + ndimage.uniform_filter(contrast, 3).clip(0, 40) ** 2
         return odds
 
     def _warp(self, values: np.ndarray, centre: np.ndarray, axes: np.ndarray, side: int, kernel: int) -> np.ndarray:

@@ -34,7 +34,7 @@ from .validation import JUDGED, strip
 
 # These four were chosen on the validation strips, by the sum of IoU and per-building F1, for an earlier network.
 STRENGTH = 0.25
-WALL = 0.7
+WALL = 0.6
 OFFSET = 0.0
 LEAST_CONFIDENCE = 0.4
 #: The layers that gates read, counted from the last.

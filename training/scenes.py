@@ -93,7 +93,7 @@ SCENES = (
     Scene("train/rio", 0.01, 0.35, offset_m=2.0),
     Scene("train/usgs-negatives", 0.055, 1.0),
     Scene("train/forest-luxembourg", 0.025, 1.0),
-    Scene("train/harbour", 0.025, 1.0),
+    Scene("train/harbour", 0.04, 1.0),
     Scene("train/forest-us", 0.01, 1.0),
     Scene("unlabelled/california", 0.085, 0.0),
     Scene("unlabelled/usgs", 0.08, 0.0),

@@ -126,7 +126,7 @@ def fine_tune(
             # The user's labels alone now define an object, so the starting model no longer drops or merges any.
             card = replace(model.card, least_confidence=0, merging=())
             model = replace(model, wall=WALL, card=card)
-        if fully_outlined and buildings:
+        if buildings and not is_site_grid:
             # Averaging with the starting weights keeps most of the gain, and forgets far less of what the labels lack.
             mean_weights = [(old + new) / 2 for old, new in zip(start.weights, model.weights, strict=True)]
             averaged = replace(model, weights=mean_weights)

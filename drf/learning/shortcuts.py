@@ -14,9 +14,10 @@ from ..network.passes import forward, outputs
 from ..network.shortcuts import Shortcuts
 from ..progress import SILENT
 
-#: The scout, and each gate, may skip this share of the patches in which the network finds something.
-#: Set by judgement.
-SKIPPED_SHARE = 0.001
+#: The scout, and each gate, may skip these shares of the patches in which the network finds something. On the
+#: validation strips that changes no score.
+_SCOUT_SKIPPED_SHARE = 0.004
+_GATE_SKIPPED_SHARE = 0.001
 #: The precision of the prior on a gate's weights. Not tuned.
 _RIDGE = 10
 
@@ -28,9 +29,9 @@ def _per_patch(planes: np.ndarray, cells: int) -> np.ndarray:
     return patches.reshape(-1, cells * cells * channels)
 
 
-def _threshold(log_odds: np.ndarray) -> np.float32:
+def _threshold(log_odds: np.ndarray, share: float) -> np.float32:
     """Return the threshold, from the log-odds of the patches that should be kept. It is never above even odds."""
-    return np.float32(min(0, np.quantile(log_odds, SKIPPED_SHARE)))
+    return np.float32(min(0, np.quantile(log_odds, share)))
 
 
 def with_shortcuts(
@@ -65,7 +66,7 @@ def with_shortcuts(
         design = np.pad(np.vstack(rows), [(0, 0), (0, 1)], constant_values=1)
         start = np.zeros(design.shape[1])
         fitted = newton(start, design, found, start + _RIDGE, SILENT).astype(np.float32)
-        gates[number] = fitted[:-1].reshape(1, 1, -1, 1), fitted[-1:] - _threshold(design[found] @ fitted)
+        gates[number] = fitted[:-1].reshape(1, 1, -1, 1), fitted[-1:] - _threshold(design[found] @ fitted, _GATE_SKIPPED_SHARE)
     *other_weights, last_bias = scout_weights
-    last_bias = last_bias - _threshold(np.concatenate(scouted_parts)[found])
+    last_bias = last_bias - _threshold(np.concatenate(scouted_parts)[found], _SCOUT_SKIPPED_SHARE)
     return replace(model, shortcuts=Shortcuts(scout, [*other_weights, last_bias], gates))

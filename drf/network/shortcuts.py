@@ -11,12 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import dilate
-from .architecture import CONTEXT, PATCH, Layer, strides
+from .architecture import PATCH, Layer, strides
 from .passes import apply, forward, outputs, touched_tiles
 from .tiles import Tiles
 
 #: The log-odds of a building or an outline on skipped ground: a probability of 0.0003, which stands for 0.
 SKIPPED_LOG_ODDS = -8
+#: How far around the scout's patches the way down runs. With 3, stretches of pier and road passed for roofs.
+_CONTEXT_PATCHES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +49,7 @@ class Shortcuts:
         """
         needed = needed & self.scouted(pixels, caution)
         cell_sides = strides(layers)
-        # Without its context, a stretch of road looks like a roof. `needed` includes one patch of context already.
-        wanted = dilate(needed, CONTEXT // PATCH - 1)
+        wanted = dilate(needed, _CONTEXT_PATCHES)
         for number, tiles in enumerate(outputs(layers, weights, pixels, wanted)):
             if number in self.gates:
                 kernel, bias = self.gates[number]

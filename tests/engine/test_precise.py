@@ -95,7 +95,7 @@ def test_the_expected_time_grows_with_the_blocks_and_falls_with_the_cores(corner
 
 def test_change_and_audit_take_it(corner):
     extent = town_box(0, 0, 50, 50).bounds
-    inside = api.detect(corner, preset="precise", extent=extent).polygons
+    inside = api.detect(corner, preset="precise", extent=extent, clip=True).polygons
     assert iou(api.change(corner, corner, preset="precise", extent=extent).polygons, inside) > 0.999
     assert (
         iou(api.audit(corner, [town_box(99, 99, 100, 100)], preset="precise", extent=extent).polygons, inside) > 0.999
