@@ -28,7 +28,8 @@ def _picture(pixels: np.ndarray) -> Picture:
 
 def guided_patches(pixels: np.ndarray) -> np.ndarray:
     """Return a mask of the patches that detection would encode, with the bundled `footprints` as its guide."""
-    return near_buildings(_guide().outputs(_picture(pixels)))
+    picture = _picture(pixels)
+    return near_buildings(_guide().outputs(picture), picture.valid)
 
 
 def sparse_tokens(pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -66,7 +66,10 @@ def with_shortcuts(
         design = np.pad(np.vstack(rows), [(0, 0), (0, 1)], constant_values=1)
         start = np.zeros(design.shape[1])
         fitted = newton(start, design, found, start + _RIDGE, SILENT).astype(np.float32)
-        gates[number] = fitted[:-1].reshape(1, 1, -1, 1), fitted[-1:] - _threshold(design[found] @ fitted, _GATE_SKIPPED_SHARE)
+        gates[number] = (
+            fitted[:-1].reshape(1, 1, -1, 1),
+            fitted[-1:] - _threshold(design[found] @ fitted, _GATE_SKIPPED_SHARE),
+        )
     *other_weights, last_bias = scout_weights
     last_bias = last_bias - _threshold(np.concatenate(scouted_parts)[found], _SCOUT_SKIPPED_SHARE)
     return replace(model, shortcuts=Shortcuts(scout, [*other_weights, last_bias], gates))

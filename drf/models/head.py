@@ -60,7 +60,10 @@ class HeadModel(NetworkModel):
     def _tokens(self, picture: Picture, wanted: np.ndarray | bool = True) -> np.ndarray:
         if picture.tokens is not None:
             return picture.tokens.astype(np.float32)
-        return self.opened_encoder.tokens(picture, self.depths, wanted)
+        # The no-data beside a picture is encoded too, as in training. A patch without a token says that no building
+        # is near, so roofs would stop short of it.
+        seen = _in_or_beside_data(picture) & wanted
+        return self.opened_encoder.tokens(replace(picture, valid=np.ones_like(picture.valid)), self.depths, seen)
 
     def encoded(self, picture: Picture) -> Picture:
         """Return a picture with its tokens, in half precision, so that training need not compute them again."""
@@ -75,14 +78,13 @@ class HeadModel(NetworkModel):
 
     def patches_to_encode(self, picture: Picture) -> np.ndarray:
         """Return a mask of the patches that `outputs` gives to the encoder."""
-        has_data = reduce_cells(np.logical_or, picture.valid, PATCH)
-        return has_data & near_buildings(self.guide.outputs(picture)) if self.guide else has_data
+        return near_buildings(self.guide.outputs(picture), picture.valid) if self.guide else _in_or_beside_data(picture)
 
     def outputs(self, picture: Picture, shift: float = 0.0, core: Window | None = None) -> Tiles:
         if self.guide is None:
             return self._head_outputs(picture)
         guided = self.guide.outputs(picture)
-        wanted = near_buildings(guided, shift)
+        wanted = near_buildings(guided, picture.valid, shift)
         if not wanted.any():
             return guided
         # A copy, since the head's pass overwrites the guide's.
@@ -125,9 +127,15 @@ class HeadModel(NetworkModel):
         return cls(card, layers, weights, network.strength, network.wall, network.offset, depths=depths, fed=fed)
 
 
-def near_buildings(guided: Tiles, shift: float = 0) -> np.ndarray:
+def _in_or_beside_data(picture: Picture) -> np.ndarray:
+    """Return a mask of the patches that have any data, and of their context."""
+    return dilate(reduce_cells(np.logical_or, picture.padded(PATCH).valid, PATCH), _CONTEXT_PATCHES)
+
+
+def near_buildings(guided: Tiles, valid: np.ndarray, shift: float = 0) -> np.ndarray:
     """Return a mask of the patches where the guide's outputs allow for a building, and of their context."""
-    association = guided.planes(SITE)[0]
+    # No label has taught the guide what to say of no-data.
+    association = np.where(reduce_cells(np.logical_and, valid, SITE), guided.planes(SITE)[0], -np.inf)
     highest = reduce_cells(np.maximum, association, PATCH // SITE)
     return dilate(highest > logit(_GUIDE_LEVEL) - caution(shift), _CONTEXT_PATCHES)
 

@@ -66,7 +66,14 @@ def test_an_area_changes_no_building(corner, found):
     assert iou(within, [largest], largest) > 0.999
 
 
-@pytest.mark.xfail(strict=True, reason="The guide sends the rims of this forest's chips to the encoder: half of all")
+def test_roofs_reach_up_to_no_data(corner, town, tmp_path):
+    pixels = town.pixels[:, :400, :400].copy()
+    pixels[:, :, 224:] = 1
+    raster = write_raster(tmp_path / "a.tif", pixels, town.transform, nodata=1)
+    assert iou(api.detect(raster, preset="precise").polygons, town.buildings, town_box(54, 0, 55.5, 100)) > 0.7
+
+
+@pytest.mark.xfail(strict=True, reason="The guide still sends over a tenth of this forest to the encoder")
 def test_the_encoder_is_not_spent_on_a_forest(corner, data, encoded):
     assert api.detect(data / "train/forest-us/ortho.tif", preset="precise")["count"] == 0
     patches = 0.2e6 / 3.2**2
