@@ -118,7 +118,7 @@ def gather_cells(images: CellImages, outer: Window, core: Window, reach: int) ->
     if no_data.any():
         listed |= no_data & dilate(listed, reach)
     index = np.flatnonzero(padded)
-    width = len(padded[0])
+    width = images.found.shape[1] + 2
     with_neighbours = index[:, None] + [0, 1, width, -1, -width]
     probabilities = sigmoid(np.pad(images.log_odds, 1, constant_values=np.nan).take(with_neighbours))
     core_or_rim = CORE + np.pad(images.walls, 1).take(index)
