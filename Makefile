@@ -35,7 +35,7 @@ test-qgis: $(ENV)/ready $(PROGRAMS)
 	$(RUN) python -m pytest -m qgis
 
 test-oldest test-latest: test-%: .env/%/ready
-	.env/$*/bin/python -m pytest -m "not qgis"
+	.env/$*/bin/python -m pytest -m "not qgis" $(ONLY)
 
 # With PyTorch, so that the encoder is compared with that of `transformers`.
 test-encoder: .env/train/ready
