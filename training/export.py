@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from drf.field.learning import newton
-from drf.geometry.polygons import affine, rasterize_window
+from drf.geometry.polygons import rasterize_window, scaled
 from drf.geometry.windows import Window
 from drf.imagery.ortho import Ortho
 from drf.jobs.labelling import label_cells
@@ -92,7 +92,7 @@ def proposals(model: NetworkModel, name: str) -> tuple[np.ndarray, np.ndarray, n
     near, metres = neighbours(cells.keys), SITE * ortho.grid.metres
     numbers = separate(cells, near, metres)
     regions = Regions.of(cells, near, numbers, metres)
-    truth = rasterize_window(affine(ortho.to_grid(part.truth), np.diag([1 / SITE, 1 / SITE, 1])), inner.in_cells(SITE))
+    truth = rasterize_window(scaled(ortho.to_grid(part.truth), 1 / SITE), inner.in_cells(SITE))
     common = np.zeros((len(regions.sums), truth.max() + 1))
     np.add.at(common, (numbers, truth[cells.rows - inner.top // SITE, cells.columns - inner.left // SITE]), 1)
     common = np.vstack([common, common[regions.pairs].sum(0)])

@@ -1,5 +1,7 @@
 """Whole buildings on the border of an area. Each belongs to the area that holds its middle."""
 
+import copy
+
 import numpy as np
 import shapely
 
@@ -27,7 +29,7 @@ class Border:
     """
 
     def __init__(self, region: shapely.Geometry, raster: shapely.Polygon, reach: float) -> None:
-        self._region = shapely.from_wkb(region.wkb)  # a copy, since a prepared geometry must stay in one thread
+        self._region = copy.copy(region)  # a prepared geometry must stay in one thread
         shapely.prepare(self._region)
         self._raster = raster
         self._reach = reach

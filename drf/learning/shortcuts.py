@@ -15,7 +15,7 @@ from ..network.shortcuts import Shortcuts
 from ..progress import SILENT
 
 #: The scout, and each gate, may skip these shares of the patches in which the network finds something. On the
-#: validation strips that changes no score.
+#: validation strips that costs 0.001 of IoU.
 _SCOUT_SKIPPED_SHARE = 0.004
 _GATE_SKIPPED_SHARE = 0.001
 #: The precision of the prior on a gate's weights. Not tuned.

@@ -18,7 +18,7 @@ ALONG, ACROSS, OBLIQUE, CURVED = range(4)
 #: The most pieces in one stretch. Time goes with it, and a longer wall is joined up later.
 _MAX_PIECES = 20
 
-# The numbers below were chosen on the training scenes. Energies are in m³.
+# The numbers below were set by judgement, and some compared on the training scenes. Energies are in m³.
 
 #: A wall is made of whole pieces, which are straight within this.
 _PIECE_TOLERANCE_M = 0.25
@@ -166,10 +166,7 @@ def cut_into_walls(rings: Rings, axes: np.ndarray, votes: np.ndarray, square: bo
         is_break = (np.arange(len(rings.ring)) - rings.starts[rings.ring]) % _POINTS_PER_STEP == 0
         is_break[first] = True
         is_break[last] = True
-        breaks = np.flatnonzero(is_break)
-        within_ring = np.flatnonzero(np.diff(rings.ring[breaks]) == 0)
-        first = breaks[within_ring]
-        last = breaks[within_ring + 1]
+        first, last = rings.between(np.flatnonzero(is_break))
     starts_ring = first_of_runs(rings.ring[first])
     positions = np.arange(len(first)) - np.flatnonzero(starts_ring)[np.cumsum(starts_ring) - 1]
     may_curve = np.abs(rings.areas[rings.ring[first]]) > _MIN_CURVED_RING_M2

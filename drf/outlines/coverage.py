@@ -5,7 +5,7 @@ import shapely
 
 from ..arrays import first_of_runs
 from ..geometry.polygons import gather_parts, polygon_parts, repair_polygons, subtract_all
-from .rings import unit_vectors
+from .rings import complex_points, unit_vectors
 
 #: A narrower gap between two buildings, in metres, is closed. Set by judgement.
 SLIVER_M = 0.25
@@ -57,16 +57,11 @@ def _snapped(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarr
     return repair_polygons(shapely.snap(shapely.snap(moved, corners, reach), others, ROUNDING))
 
 
-def _complex_points(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
-    return coordinates.view(complex)[:, 0], owners
-
-
 def _are_square(polygons: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Return which polygons have only sides along their axis or across it."""
     parts, owners = polygon_parts(polygons)
     rings, part = shapely.get_rings(parts, return_index=True)
-    points, ring = _complex_points(rings)
+    points, ring = complex_points(rings)
     sides = np.diff(points) * (np.diff(ring) == 0)
     owners = owners[part[ring[1:]]]
     is_oblique = np.abs(unit_vectors(sides / axes[owners]) ** 4 - 1) > _SQUARE_TOLERANCE
@@ -93,7 +88,7 @@ def _trimmed(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarr
 def _trimmed_squarely(polygons: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
     """Return `_trimmed` where that keeps the right angles. Elsewhere, cut a rectangle out around each overlap."""
     shells = shapely.get_exterior_ring(polygons)
-    first, second = (_complex_points(shapely.get_point(shells, number))[0] for number in (0, 1))
+    first, second = (complex_points(shapely.get_point(shells, number))[0] for number in (0, 1))
     axes = unit_vectors(second - first)
     result = _trimmed(polygons, others, reach)
     bent = np.flatnonzero(~_are_square(result, axes))
@@ -102,9 +97,9 @@ def _trimmed_squarely(polygons: np.ndarray, others: np.ndarray, reach: float) ->
         polygon = polygons[number, None]
         for overlap in polygon_parts(shapely.intersection(polygon, others[number]))[0]:
             if overlap.area > ROUNDING:
-                local = _complex_points(overlap)[0] / axes[number]
+                local = complex_points(overlap)[0] / axes[number]
                 box = shapely.box(local.real.min(), local.imag.min(), local.real.max(), local.imag.max())
-                corners = _complex_points(box)[0] * axes[number]
+                corners = complex_points(box)[0] * axes[number]
                 polygon = _trimmed(polygon, shapely.polygons([np.column_stack([corners.real, corners.imag])]), ROUNDING)
         result[number] = _trimmed(polygon, others[number, None], ROUNDING)[0]
     return result

@@ -6,7 +6,7 @@ from ..runtime.blas import matmul
 from .adjacency import components
 from .rings import TINY, Rings, sum_by, unit_vectors
 
-# The numbers below were chosen on the training scenes.
+# The numbers below were set by judgement, and some compared on the training scenes.
 
 #: The bins of a histogram of directions, which spans a quarter turn.
 _BINS = 45

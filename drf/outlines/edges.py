@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..runtime.blas import matmul
 from .rings import unit_vectors
 
-# The numbers below were chosen on the training scenes. Lengths are in pixels.
+# The numbers below were set by judgement, and some compared on the training scenes. Lengths are in pixels.
 
 #: The side of the square over which gradients are pooled, and that of the patch which their filters need.
 _POOLED = 4

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import first_of_runs, logit, sigmoid
+from ..arrays import first_of_runs, highest_per_group, logit, sigmoid
 from .adjacency import SOUTH, components, outer_sides
 from .cells import CORE, Cells
 
@@ -141,8 +141,7 @@ def _mutually_best(pairs: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Return, per pair, whether it has the highest gain of all the pairs of both its regions."""
     region = pairs.ravel()
     pair = np.tile(np.arange(len(gains)), 2)
-    order = np.lexsort((-gains[pair], region))
-    best_pair_per_region = pair[order][first_of_runs(region[order])]
+    best_pair_per_region = pair[highest_per_group(region, gains[pair])]
     return np.bincount(best_pair_per_region, minlength=len(gains)) == 2
 
 

@@ -16,6 +16,12 @@ from ..arrays import first_of_runs
 TINY = 1e-30
 
 
+def complex_points(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the geometries' points, and the geometry of each."""
+    coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
+    return coordinates.view(complex)[:, 0], owners
+
+
 def sum_by(index: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
     """Return the sum of the complex values that have each index."""
     return np.bincount(index, values.real, count) + 1j * np.bincount(index, values.imag, count)
@@ -49,8 +55,7 @@ class Rings:
     def of(cls, polygons: np.ndarray) -> "Rings":
         """Take single polygons apart."""
         rings, owners = shapely.get_rings(polygons, return_index=True)
-        coordinates, ring = shapely.get_coordinates(rings, return_index=True)
-        points = coordinates.view(complex)[:, 0]
+        points, ring = complex_points(rings)
         sizes = np.bincount(ring)
         starts = np.cumsum(sizes) - sizes
         means = np.add.reduceat(points, starts) / sizes
@@ -103,6 +108,9 @@ class Rings:
         # Less for a thin ring, which would collapse.
         tolerances = np.minimum(tolerance, np.abs(self.areas) / self.total(self.lengths))
         simplified = shapely.simplify(self._lines, tolerances, preserve_topology=False)
-        breaks = shapely.get_coordinates(simplified, include_z=True)[:, 2].astype(int)
+        return self.between(shapely.get_coordinates(simplified, include_z=True)[:, 2].astype(int))
+
+    def between(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first and the last point of each piece between sorted points, which include every ring's ends."""
         within_ring = np.flatnonzero(np.diff(self.ring[breaks]) == 0)
         return breaks[within_ring], breaks[within_ring + 1]

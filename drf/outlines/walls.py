@@ -16,7 +16,7 @@ from .rings import TINY, Rings, successors, sum_by, unit_vectors
 #: Walls are parallel if the sine of the angle between them is smaller.
 _PARALLEL_SINE = 1e-6
 
-# The numbers below were chosen on the training scenes. Lengths are in metres.
+# The numbers below were set by judgement, and some compared on the training scenes. Lengths are in metres.
 
 #: The picture's direction counts as much as walls with this second moment, in m³: those of a house of 20 × 20 m.
 _PICTURE_MOMENT = 3000
